@@ -1,0 +1,7 @@
+"""Chat with emotion-aware task-oriented dialogue systems, rate them, and train on the ratings."""
+
+import os
+
+# The libraries read these when they are imported, so they are set before any of them is.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"

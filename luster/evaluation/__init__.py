@@ -1,0 +1,1 @@
+"""Corpus and interactive measures, and their reports."""

@@ -1,0 +1,1 @@
+"""The turn format, the decoders that run it, and checkpoints."""

@@ -1,0 +1,1 @@
+"""The kinds of System, and the registry that names them."""
