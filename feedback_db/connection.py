@@ -1,0 +1,64 @@
+"""Transactions on the SQLite file, for any number of threads and processes."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from sqlite_utils import Database
+
+from feedback_db.records import StoreError
+from feedback_db.schema import migrations
+
+BUSY_TIMEOUT_MILLISECONDS = 30_000
+
+
+class Connections:
+    """One connection for each thread, because a `Database` belongs to the thread that opened it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._local = threading.local()
+        # SQLite does not wait for its lock when it switches to WAL, so first openers take turns.
+        with self._explained(), FileLock(f"{path}.lock"):
+            db = self._database()
+            db.enable_wal()
+            migrations.apply(db)
+
+    def reading(self) -> AbstractContextManager[Database]:
+        """A view of one moment, which writers neither change nor wait for."""
+        return self._transaction("BEGIN")
+
+    def writing(self) -> AbstractContextManager[Database]:
+        """All or nothing, and on disk when the block ends."""
+        # A deferred transaction that reads and then writes fails at once if another wrote meanwhile.
+        return self._transaction("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Database]:
+        with self._explained():
+            db = self._database()
+            if db.conn.in_transaction:
+                yield db
+                return
+            db.execute(begin)
+            with db.conn:  # commits, or rolls back on an error
+                yield db
+
+    def _database(self) -> Database:
+        if not hasattr(self._local, "db"):
+            db = Database(self.path, execute_plugins=False)
+            db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MILLISECONDS}")
+            db.execute("PRAGMA foreign_keys = ON")
+            db.execute("PRAGMA synchronous = FULL")
+            self._local.db = db
+        return self._local.db
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            raise StoreError(f"Could not use the feedback database {self.path}: {error}.") from error

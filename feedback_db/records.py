@@ -1,0 +1,121 @@
+"""What the store holds. Turns and goals are plain JSON here, because this package knows no `luster`."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Json = dict[str, Any]
+Mode = Literal["pick", "two_chats", "single"]  # "single" is one system's conversation, as in a corpus
+Side = Literal["a", "b"]
+Thread = Literal["shared", "a", "b"]  # two chats have one each; the other modes have only "shared"
+Choice = Literal["a", "b", "tie", "both_bad"]
+LabelKind = Literal["rating", "preference", "comment"]
+
+HUMAN = "human"  # a person in the app
+SIMULATOR = "simulator"
+SOURCE_PATTERN = r"human|simulator|(import|judge):[^\x00-\x1f]+"
+MAX_COMMENT_CHARACTERS = 2000
+
+
+class StoreError(Exception):
+    """A problem that the user can put right. Its message is shown as it is, with no traceback."""
+
+
+class Author(NamedTuple):
+    """Who holds a comparison or gives a label."""
+
+    source: str  # "human", "simulator", "import:NAME" or "judge:NAME"
+    rater: str | None = None  # a pseudonym
+
+
+class Utterance(NamedTuple):
+    role: str
+    content: str
+    turn: Json | None = None  # of a stored reply
+
+
+class Context(NamedTuple):
+    """What a system was given to answer. It ends in a user message."""
+
+    seed: int
+    utterances: tuple[Utterance, ...]
+
+
+@dataclass(frozen=True)
+class Reply:
+    id: int
+    side: Side
+    turn: Json  # only `response` is sure to be there
+    created_at: str
+
+    @property
+    def response(self) -> str:
+        return self.turn["response"]
+
+
+@dataclass(frozen=True)
+class UserMessage:
+    id: int
+    thread: Thread
+    text: str
+    continued: Side | None  # whose reply the conversation goes on with; None until that is settled
+    created_at: str
+    replies: dict[Side, Reply] = field(default_factory=dict)
+
+    @property
+    def identical(self) -> bool:
+        return len(self.replies) == 2 and self.replies["a"].response == self.replies["b"].response
+
+
+@dataclass(frozen=True)
+class Label:
+    id: int  # never reused: a changed label gets a new one
+    kind: LabelKind
+    message_id: int | None  # None for a label on a whole dialogue
+    side: Side | None  # the reply or the chat that it is about; None when it is about both
+    value: int | str  # a score of 1-5, a Choice, or the text of a comment
+    source: str
+    rater: str | None
+    ordinal: int  # tells apart the ratings of a corpus that does not name its raters
+    extent: int  # how many user messages the comparison had when the label was given
+    created_at: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    id: int
+    key: str  # the same in every database that holds this comparison
+    mode: Mode
+    system_a: str
+    system_b: str
+    source: str
+    rater: str | None
+    goal: Json | None
+    seed: int
+    settings: Json
+    opening: tuple[Utterance, ...]  # bare text that came before the first stored message
+    created_at: str
+    messages: list[UserMessage] = field(default_factory=list)  # in the order sent
+    labels: list[Label] = field(default_factory=list)
+
+    def thread(self, thread: Thread) -> list[UserMessage]:
+        return [message for message in self.messages if message.thread == thread]
+
+    def contexts(self) -> dict[int, Context]:
+        """What each message's replies answer, by message id. Unanswered messages do not carry on."""
+        histories: dict[Thread, tuple[Utterance, ...]] = {}
+        contexts = {}
+        for message in self.messages:
+            utterances = (*histories.get(message.thread, self.opening), Utterance("user", message.text))
+            contexts[message.id] = Context(self.seed, utterances)
+            if message.continued:
+                reply = message.replies[message.continued]
+                histories[message.thread] = (*utterances, Utterance("assistant", reply.response, reply.turn))
+        return contexts
+
+    def value(self, kind: LabelKind, message_id: int | None = None, side: Side | None = None) -> Any:
+        """The value of the label that the comparison's own author gave, or None."""
+        wanted = (kind, message_id, side, self.source, self.rater)
+        for label in self.labels:
+            if (label.kind, label.message_id, label.side, label.source, label.rater) == wanted:
+                return label.value
+        return None

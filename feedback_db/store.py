@@ -1,0 +1,240 @@
+"""The store: every chat and label goes in and comes out through it."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from sqlite_utils import Database
+
+from feedback_db import rules
+from feedback_db.connection import Connections
+from feedback_db.records import (
+    HUMAN,
+    Author,
+    Choice,
+    Comparison,
+    Json,
+    LabelKind,
+    Mode,
+    Side,
+    StoreError,
+    Thread,
+    UserMessage,
+)
+from feedback_db.rows import insert, insert_comparison, insert_reply, now, read_comparisons
+from feedback_db.snapshot import Snapshot
+
+
+class LabelCount(NamedTuple):
+    source: str
+    reply_ratings: int
+    dialogue_ratings: int
+    reply_preferences: int
+    dialogue_preferences: int
+    comments: int
+
+
+class Store:
+    """Safe to share between threads. When a method returns, what it wrote is on disk.
+
+    An author reads and changes only their own comparisons: another's id is refused like an unknown one.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.connections = Connections(path)
+
+    def sign_in(self, token: str) -> Author:
+        """The person whose browser holds this secret. Only its hash is kept."""
+        if not token:
+            raise StoreError("The rater's token is empty.")
+        token_hash = hashlib.sha256(token.encode()).hexdigest()
+        lookup = "SELECT pseudonym FROM raters WHERE token_hash = ?"
+        with self.connections.reading() as db:
+            row = db.execute(lookup, [token_hash]).fetchone()
+        if not row:
+            with self.connections.writing() as db:
+                db.execute(
+                    "INSERT INTO raters (pseudonym, token_hash) VALUES (?, ?) "
+                    "ON CONFLICT (token_hash) DO NOTHING",
+                    [f"rater-{secrets.token_hex(8)}", token_hash],
+                )
+                row = db.execute(lookup, [token_hash]).fetchone()
+        return Author(HUMAN, row[0])
+
+    def start_comparison(
+        self,
+        author: Author,
+        mode: Mode,
+        system_a: str,
+        system_b: str,
+        *,
+        goal: Json | None = None,
+        seed: int = 0,
+        settings: Json | None = None,
+    ) -> int:
+        rules.require_author(author)
+        with self.connections.writing() as db:
+            return insert_comparison(
+                db,
+                key=secrets.token_hex(16),
+                mode=mode,
+                system_a=system_a,
+                system_b=system_b,
+                **author._asdict(),
+                goal=goal,
+                seed=seed,
+                settings=settings or {},
+                opening=(),
+                created_at=now(),
+            )
+
+    def comparison(self, author: Author, comparison_id: int) -> Comparison:
+        with self.connections.reading() as db:
+            found = list(
+                read_comparisons(db, "source = ? AND rater IS ? AND id = ?", [*author, comparison_id])
+            )
+        if not found:
+            raise StoreError("There is no such conversation.")
+        return found[0]
+
+    def recent_comparisons(self, author: Author, limit: int = 1) -> list[Comparison]:
+        """Newest first."""
+        where = "source = ? AND rater IS ? ORDER BY id DESC LIMIT ?"
+        with self.connections.reading() as db:
+            return list(read_comparisons(db, where, [*author, limit]))
+
+    def add_message(
+        self, author: Author, comparison_id: int, text: str, threads: Sequence[Thread] = ("shared",)
+    ) -> list[int]:
+        """Save a user message in each of the threads, and give its id in each."""
+        with self.connections.writing() as db:
+            comparison = self.comparison(author, comparison_id)
+            for thread in threads:
+                rules.require_thread(comparison.mode, thread)
+                if any(len(sent.replies) == 2 and not sent.continued for sent in comparison.thread(thread)):
+                    raise StoreError("Choose one of the two replies first.")
+            return [
+                insert(
+                    db, "messages", comparison_id=comparison_id, thread=thread, text=text, created_at=now()
+                )
+                for thread in threads
+            ]
+
+    def add_reply(self, author: Author, message_id: int, side: Side, turn: Json) -> int:
+        """Save a finished Turn. It continues the conversation at once unless there is a choice to make."""
+        with self._editing(author, message_id) as (db, comparison, message):
+            rules.require_side(comparison.mode, message.thread, side)
+            if side in message.replies:
+                raise StoreError("That message already has its reply.")
+            if message is not comparison.thread(message.thread)[-1]:
+                raise StoreError("The conversation has moved on from that message.")
+            reply_id = insert_reply(db, message_id, side, turn, now())
+            if comparison.mode != "pick":
+                self.continue_with(author, message_id, side)
+            elif any(other.response == turn["response"] for other in message.replies.values()):
+                self.continue_with(author, message_id, "a")
+            return reply_id
+
+    def continue_with(self, author: Author, message_id: int, side: Side) -> None:
+        """Go on with that reply, with no vote. Once a later message is sent, history does not change."""
+        with self._editing(author, message_id) as (db, comparison, message):
+            if side not in message.replies:
+                raise StoreError("There is no such reply to continue with.")
+            if message is comparison.thread(message.thread)[-1]:
+                db.execute("UPDATE messages SET continued = ? WHERE id = ?", [side, message_id])
+
+    def prefer_reply(self, author: Author, message_id: int, choice: Choice, otherwise: Side = "a") -> None:
+        """Vote, and continue with the winner, or with `otherwise` if the vote names none."""
+        with self._editing(author, message_id) as (db, comparison, message):
+            _set_label(db, comparison, "preference", message, None, choice)
+            self.continue_with(author, message_id, choice if choice in ("a", "b") else otherwise)
+
+    def rate_reply(self, author: Author, message_id: int, side: Side, score: int | None) -> None:
+        """Here and below, a new value replaces the old one, and None withdraws it."""
+        with self._editing(author, message_id) as (db, comparison, message):
+            _set_label(db, comparison, "rating", message, side, score)
+
+    def rate_dialogue(self, author: Author, comparison_id: int, side: Side | None, score: int | None) -> None:
+        """`side` names one of two chats, and is None in the other modes."""
+        with self.connections.writing() as db:
+            _set_label(db, self.comparison(author, comparison_id), "rating", None, side, score)
+
+    def prefer_overall(self, author: Author, comparison_id: int, choice: Choice | None) -> None:
+        with self.connections.writing() as db:
+            _set_label(db, self.comparison(author, comparison_id), "preference", None, None, choice)
+
+    def comment(self, author: Author, comparison_id: int, text: str) -> None:
+        with self.connections.writing() as db:
+            _set_label(
+                db, self.comparison(author, comparison_id), "comment", None, None, text.strip() or None
+            )
+
+    def label_counts(self) -> list[LabelCount]:
+        with self.connections.reading() as db:
+            rows = db.execute(
+                """SELECT source,
+                    sum(kind = 'rating' AND message_id IS NOT NULL),
+                    sum(kind = 'rating' AND message_id IS NULL),
+                    sum(kind = 'preference' AND message_id IS NOT NULL),
+                    sum(kind = 'preference' AND message_id IS NULL),
+                    sum(kind = 'comment')
+                FROM labels GROUP BY source ORDER BY source"""
+            )
+            return [LabelCount(*row) for row in rows]
+
+    def sources(self, selection: Sequence[str] = ()) -> list[str]:
+        """The sources that have labels and are selected: in full, or by kind ("import"). None means all."""
+        with self.connections.reading() as db:
+            known = [row[0] for row in db.execute("SELECT DISTINCT source FROM labels ORDER BY source")]
+        return [name for name in known if not selection or {name, name.partition(":")[0]} & set(selection)]
+
+    def snapshot(self, selection: Sequence[str] = (HUMAN, "import")) -> Snapshot:
+        """The selected sources' ratings and preferences at one moment."""
+        snapshot = Snapshot()
+        with self.connections.reading() as db:
+            sources = self.sources(selection)
+            marks = ", ".join("?" * len(sources))
+            where = f"id IN (SELECT comparison_id FROM labels WHERE source IN ({marks})) ORDER BY id"
+            for comparison in read_comparisons(db, where, sources):
+                snapshot.add(comparison, [label for label in comparison.labels if label.source in sources])
+        return snapshot
+
+    @contextmanager
+    def _editing(self, author: Author, message_id: int) -> Iterator[tuple[Database, Comparison, UserMessage]]:
+        with self.connections.writing() as db:
+            row = db.execute("SELECT comparison_id FROM messages WHERE id = ?", [message_id]).fetchone()
+            if not row:
+                raise StoreError("There is no such conversation.")
+            comparison = self.comparison(author, row[0])
+            yield db, comparison, next(sent for sent in comparison.messages if sent.id == message_id)
+
+
+def _set_label(
+    db: Database,
+    comparison: Comparison,
+    kind: LabelKind,
+    message: UserMessage | None,
+    side: Side | None,
+    value: int | str | None,
+) -> None:
+    subject = {
+        "comparison_id": comparison.id,
+        "kind": kind,
+        "message_id": message.id if message else None,
+        "side": side,
+        "source": comparison.source,
+        "rater": comparison.rater,
+        "ordinal": 0,
+    }
+    if value is None:
+        db.execute(
+            f"DELETE FROM labels WHERE {' AND '.join(f'{name} IS :{name}' for name in subject)}", subject
+        )
+        return
+    rules.require_label(comparison, kind, message, side, value)
+    insert(
+        db, "labels", replace=True, **subject, value=value, extent=len(comparison.messages), created_at=now()
+    )
