@@ -1,0 +1,85 @@
+"""ConvLab-3's unified format: `dialogues.json` and, with EmoWOZ, `system_conduct.json`."""
+
+import json
+import zipfile
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from luster.types import CONDUCTS, EMOTIONS, GENERAL, Act, Dialogue, Exchange, LusterError, State, Turn
+from luster.world.ontology import DOMAINS
+from luster.world.tables import DAMAGE
+
+SPLITS = ("train", "validation", "test")
+
+
+def read_unified(path: Path, split: str) -> list[Dialogue]:
+    """One split of an archive or its unpacked folder, with every value as the corpus spells it."""
+    return read_splits(path, split)[0]
+
+
+def read_splits(path: Path, *splits: str) -> list[list[Dialogue]]:
+    try:
+        records = _read_json(path, "dialogues.json")
+        conducts = _read_json(path, "system_conduct.json") or {}
+    except DAMAGE as error:
+        raise LusterError(f"{path} cannot be read as a corpus archive: {error}") from error
+    if records is None:
+        raise LusterError(f"{path} holds no dialogues.json, so it is not in ConvLab's unified format.")
+    try:
+        found = [[_dialogue(r, conducts) for r in records if r["data_split"] == split] for split in splits]
+    except (KeyError, TypeError, IndexError) as error:
+        raise LusterError(
+            f"dialogues.json in {path} is not in ConvLab's unified format: {error!r}"
+        ) from error
+    if empty := [split for split, dialogues in zip(splits, found, strict=True) if not dialogues]:
+        raise LusterError(f"{path} has no dialogues in the {empty[0]} split.")
+    return found
+
+
+def _read_json(path: Path, name: str) -> Any:
+    if path.is_dir():
+        return next((json.loads(file.read_bytes()) for file in path.rglob(name)), None)
+    with zipfile.ZipFile(path) as archive:
+        members = (member for member in archive.namelist() if PurePosixPath(member).name == name)
+        return next((json.loads(archive.read(member)) for member in members), None)
+
+
+def _acts(turn: dict[str, Any]) -> tuple[Act, ...]:
+    acts = (act for group in turn["dialogue_acts"].values() for act in group)
+    # In the order of the sentence, where the corpus gives it.
+    ordered = sorted(acts, key=lambda act: act.get("start", 0 if "value" in act else 10**6))
+    return tuple(Act(act["intent"], act["domain"], act["slot"], act.get("value", "")) for act in ordered)
+
+
+def _active_domain(user_acts: tuple[Act, ...], acts: tuple[Act, ...], before: State, after: State) -> str:
+    """The domain of the turn's acts. Where they have several, the one that most of the evidence shares."""
+    of_system, of_user = [act.domain for act in acts], [act.domain for act in user_acts]
+    candidates = [domain for domain in of_system + of_user if domain in DOMAINS]
+
+    def evidence(domain: str) -> int:
+        return (domain in of_system) + (domain in of_user) + (before.get(domain) != after.get(domain))
+
+    return max(candidates, key=evidence, default=GENERAL)
+
+
+def _dialogue(record: dict[str, Any], conducts: dict[str, int]) -> Dialogue:
+    name = record.get("original_id", record["dialogue_id"])
+    exchanges: list[Exchange] = []
+    before: State = {}
+    for user, system in zip(record["turns"][::2], record["turns"][1::2], strict=False):
+        filled = {domain: {s: v for s, v in slots.items() if v} for domain, slots in user["state"].items()}
+        state = {domain: slots for domain, slots in filled.items() if slots and domain in DOMAINS}
+        user_acts, acts = _acts(user), _acts(system)
+        emotion = user["emotion"][-1]["emotion"] if user.get("emotion") else -1
+        conduct = conducts.get(f"{name}-{system['utt_idx']}", -1)
+        turn = Turn(
+            emotion=EMOTIONS[emotion] if emotion >= 0 else None,
+            domain=_active_domain(user_acts, acts, before, state),
+            state=state,
+            actions=acts,
+            conduct=CONDUCTS[conduct] if conduct >= 0 else None,
+            response=system["utterance"],
+        )
+        exchanges.append(Exchange(user["utterance"], turn, user_acts))
+        before = state
+    return Dialogue(name, record["data_split"], tuple(exchanges))

@@ -1,0 +1,134 @@
+"""Which entity a conversation is about. The paper always takes the query's first match."""
+
+import re
+
+from luster.types import DONTCARE, Conversation, Entity, Offer, Slots
+from luster.world.bookings import booking_details
+from luster.world.ontology import DOMAINS, TIME_SLOTS
+from luster.world.spelling import clock_time, minutes
+from luster.world.venues import Venues, arrival, fits
+
+_ANOTHER = re.compile(
+    r"\b(?:(?:another|anothe?r|an other|different|other|alternate)\b"
+    r"(?! (?:day|date|time|night|question|thing|request|person|people|ticket|seat|guest|than|words|hand))"
+    r"|alternatives?|others|(?:some|any)(?:thing|where|place) else|(?:what|where) else|next (?:one|option)"
+    r"|not (?:that|this) (?:one|place)|(?:don'?t|do not) (?:like|want|fancy) (?:that|this|it\b)(?! booked))",
+    re.IGNORECASE,
+)
+_NO_OTHER = re.compile(
+    r"\b(?:no|not|n't|dont)\b(?: need| want| have)?(?: any| an)? ?(?:thing else|other)", re.I
+)
+_SHIFT = re.compile(
+    r"(?<!\bor )(?<!\bno )\b(earlier|sooner|too late|later|too early|next train)\b(?! than)", re.I
+)
+_ANY_TIME = re.compile(
+    r"\d[:.]\d\d|\d ?[ap]\.?m\b|o'?clock|\b(?:noon|half|quarter|(?:by|after|before|at) \w+\W*$)", re.I
+)
+
+
+def discussed(venues: Venues, conversation: Conversation, domain: str) -> list[Offer]:
+    """Every entity of a domain that either side has brought up, oldest first."""
+    offers = dict(conversation.offered)
+    found = []
+    for position, message in enumerate(conversation.messages):
+        # Reversed, so that of two venues in one message the first is the one that "it" means.
+        mentions = reversed(venues.mentions(message.content))
+        entities = [entity for mention in mentions for entity in mention.entities]
+        entities += [offers[position]] if position in offers else []
+        found += [Offer(position, entity) for entity in entities if entity["domain"] == domain]
+    return found
+
+
+def choose(
+    venues: Venues, conversation: Conversation, domain: str, slots: Slots
+) -> tuple[int, Entity | None]:
+    """How many entities meet the user's wishes, and the one to talk about."""
+    history = discussed(venues, conversation, domain)
+    if DOMAINS[domain].timetabled:
+        return _choose_journey(venues, conversation, domain, slots, history)
+    if "phone" in DOMAINS[domain].constants:
+        departments = venues.query(domain, slots) if set(slots.values()) - {DONTCARE} else []
+        return 1, departments[0] if departments else venues.rows(domain)[-1]
+
+    another = _wants_another(conversation, history)
+    wishes = {slot: value for slot, value in slots.items() if slot != "name"}
+    if slots.get("name", DONTCARE) != DONTCARE:
+        named = venues.query(domain, {"name": slots["name"]})
+        if not named:
+            return 0, None
+        if not another and not _outgrown(named[0], wishes, conversation, history):
+            return 1, named[0]
+    matches = venues.query(domain, wishes)
+    if another:
+        return len(matches), _unseen(matches, history)
+    return len(matches), _current(matches, history) or next(iter(matches), None)
+
+
+def _said_since(conversation: Conversation, position: int) -> str:
+    return " ".join(text.lower() for role, text in conversation.messages[position + 1 :] if role == "user")
+
+
+def _wants_another(conversation: Conversation, history: list[Offer]) -> bool:
+    if not history or history[-1].position == len(conversation.messages) - 1 and _is_new(history):
+        return False
+    text = conversation.messages[-1].content
+    return bool(_ANOTHER.search(text)) and not _NO_OTHER.search(text)
+
+
+def _is_new(history: list[Offer]) -> bool:
+    return all(earlier.entity != history[-1].entity for earlier in history[:-1])
+
+
+def _outgrown(entity: Entity, wishes: Slots, conversation: Conversation, history: list[Offer]) -> bool:
+    """Whether the user has asked for something that this venue is not, since it was last named."""
+    positions = [offer.position for offer in history if offer.entity == entity]
+    said = _said_since(conversation, positions[-1]) if positions else ""
+    unmet = (value for slot, value in wishes.items() if slot in entity and not fits(entity, slot, value))
+    return any(
+        value in said for value in unmet if value not in ("yes", "no", entity["domain"]) and len(value) > 1
+    )
+
+
+def _current(matches: list[Entity], history: list[Offer]) -> Entity | None:
+    numbers = {entity["id"] for entity in matches}
+    return next((offer.entity for offer in reversed(history) if offer.entity["id"] in numbers), None)
+
+
+def _unseen(matches: list[Entity], history: list[Offer]) -> Entity | None:
+    """The first match that has not come up, or else the one that came up longest ago."""
+    last_seen = {offer.entity["id"]: order for order, offer in enumerate(history)}
+    return min(matches, key=lambda entity: last_seen.get(entity["id"], -1), default=None)
+
+
+def _choose_journey(
+    venues: Venues, conversation: Conversation, domain: str, slots: Slots, history: list[Offer]
+) -> tuple[int, Entity | None]:
+    matches = venues.query(domain, slots)
+    times = {slot: time for slot in TIME_SLOTS if (time := clock_time(slots.get(slot, "")))}
+    if "arrive by" in times and "leave at" not in times:
+        matches = sorted(matches, key=arrival, reverse=True)
+    else:
+        matches = sorted(matches, key=lambda entity: entity["leave at"])
+    current = _current(matches, history)
+    if current is None:
+        # Until the route and the day are known, any train that was shown would be a guess.
+        unknown = set(booking_details(domain, slots)[1]) & set(DOMAINS[domain].attributes)
+        guessing = any(slot not in slots for slot in unknown)
+        return len(matches), None if guessing or not matches else matches[0]
+
+    position = max(offer.position for offer in history if offer.entity == current)
+    said, last = _said_since(conversation, position), conversation.messages[-1].content
+    if any(time.lstrip("0") in said for time in times.values()):
+        return len(matches), matches[0]
+    if said and (shift := _SHIFT.search(last)):
+        sign = -1 if shift[1].lower() in ("earlier", "sooner", "too late") else 1
+        gaps = [
+            (sign * (minutes(entity["leave at"]) - minutes(current["leave at"])), entity)
+            for entity in matches
+        ]
+        beyond = [pair for pair in gaps if pair[0] > 0]
+        return len(matches), min(beyond, key=lambda pair: pair[0])[1] if beyond else current
+    if _wants_another(conversation, history):
+        return len(matches), _unseen(matches, history)
+    booked = any(booking.entity == current for booking in conversation.bookings)
+    return len(matches), matches[0] if times and not booked and _ANY_TIME.search(said) else current
