@@ -57,6 +57,7 @@ class UserMessage:
     id: int
     thread: Thread
     text: str
+    note: Json  # whatever else is known of it, such as a simulated user's emotion
     continued: Side | None  # whose reply the conversation goes on with; None until that is settled
     created_at: str
     replies: dict[Side, Reply] = field(default_factory=dict)

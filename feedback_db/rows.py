@@ -28,6 +28,10 @@ def insert_comparison(db: Database, **row: Any) -> int:
     return insert(db, "comparisons", **row | encoded)
 
 
+def insert_message(db: Database, *, note: Json, **row: Any) -> int:
+    return insert(db, "messages", note=json.dumps(note), **row)
+
+
 def insert_reply(db: Database, message_id: int, side: Side, turn: Json, created_at: str) -> int:
     return insert(
         db,
@@ -54,10 +58,13 @@ def read_comparisons(db: Database, where: str, parameters: Sequence[Any] = ()) -
 
 def _read_messages(db: Database, comparison_id: int) -> list[UserMessage]:
     rows = db.execute(
-        "SELECT id, thread, text, continued, created_at FROM messages WHERE comparison_id = ? ORDER BY id",
+        "SELECT id, thread, text, note, continued, created_at FROM messages WHERE comparison_id = ? ORDER BY id",
         [comparison_id],
     )
-    messages = {row[0]: UserMessage(*row) for row in rows}
+    messages = {
+        message_id: UserMessage(message_id, thread, text, json.loads(note), continued, created_at)
+        for message_id, thread, text, note, continued, created_at in rows
+    }
     rows = db.execute(
         """SELECT message_id, replies.id, side, turn, replies.created_at
         FROM messages JOIN replies ON message_id = messages.id WHERE comparison_id = ? ORDER BY side""",

@@ -37,6 +37,7 @@ CREATE TABLE messages (
     comparison_id INTEGER NOT NULL REFERENCES comparisons ON DELETE CASCADE,
     thread TEXT NOT NULL CHECK (thread IN ('shared', 'a', 'b')),
     text TEXT NOT NULL,
+    note TEXT NOT NULL,
     continued TEXT CHECK (continued IN ('a', 'b')),
     created_at TEXT NOT NULL
 );

@@ -24,7 +24,7 @@ from feedback_db.records import (
     Thread,
     UserMessage,
 )
-from feedback_db.rows import insert, insert_comparison, insert_reply, now, read_comparisons
+from feedback_db.rows import insert, insert_comparison, insert_message, insert_reply, now, read_comparisons
 from feedback_db.snapshot import Snapshot
 
 
@@ -107,7 +107,12 @@ class Store:
             return list(read_comparisons(db, where, [*author, limit]))
 
     def add_message(
-        self, author: Author, comparison_id: int, text: str, threads: Sequence[Thread] = ("shared",)
+        self,
+        author: Author,
+        comparison_id: int,
+        text: str,
+        threads: Sequence[Thread] = ("shared",),
+        note: Json | None = None,
     ) -> list[int]:
         """Save a user message in each of the threads, and give its id in each."""
         with self.connections.writing() as db:
@@ -117,11 +122,27 @@ class Store:
                 if any(len(sent.replies) == 2 and not sent.continued for sent in comparison.thread(thread)):
                     raise StoreError("Choose one of the two replies first.")
             return [
-                insert(
-                    db, "messages", comparison_id=comparison_id, thread=thread, text=text, created_at=now()
+                insert_message(
+                    db,
+                    comparison_id=comparison_id,
+                    note=note or {},
+                    thread=thread,
+                    text=text,
+                    created_at=now(),
                 )
                 for thread in threads
             ]
+
+    def withdraw_message(self, author: Author, message_id: int) -> None:
+        """Take back the newest message, while the conversation has not gone on from it."""
+        with self._editing(author, message_id) as (db, comparison, message):
+            if message.continued or message is not comparison.thread(message.thread)[-1]:
+                raise StoreError("That message is part of the conversation now.")
+            db.execute("DELETE FROM messages WHERE id = ?", [message_id])
+            db.execute(
+                "UPDATE labels SET extent = extent - 1 WHERE comparison_id = ? AND extent > ?",
+                [comparison.id, comparison.messages.index(message)],
+            )
 
     def add_reply(self, author: Author, message_id: int, side: Side, turn: Json) -> int:
         """Save a finished Turn. It continues the conversation at once unless there is a choice to make."""

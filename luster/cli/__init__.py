@@ -1,0 +1,70 @@
+"""The `luster` command. Each module of this folder that has a `command` adds it.
+
+Every module is imported for `luster --help`, so it imports torch and gradio inside its functions.
+"""
+
+import json
+import pkgutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+import click
+
+from feedback_db import StoreError
+from luster.types import LusterError
+
+INTERRUPTED = 130  # what a shell reports for Ctrl-C
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON on standard output, and progress on standard error."
+)
+
+
+def print_json(value: Any) -> None:
+    """One line, flushed, so that a pipe gets each result as it is ready."""
+    click.echo(json.dumps(value))
+
+
+@contextmanager
+def clean_exits() -> Iterator[None]:
+    """End with one line and an exit code, and no traceback, on a problem that the user can put right."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly when the reader has had enough, as `head` does
+    except (LusterError, StoreError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        click.echo("\nInterrupted.", err=True)
+        sys.exit(INTERRUPTED)
+
+
+class Command(click.Command):
+    """For a program outside `luster`, such as a trainer: `@click.command(cls=Command)`."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with clean_exits():
+            return super().invoke(ctx)
+
+
+class _Luster(Command, click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_commands())
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return _commands().get(cmd_name)
+
+
+def _commands() -> dict[str, click.Command]:
+    modules = (import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__))
+    return {module.command.name: module.command for module in modules if hasattr(module, "command")}
+
+
+@click.group("luster", cls=_Luster, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="luster")
+def main() -> None:
+    """Chat with dialogue systems side by side, rate them, and train on the ratings."""
