@@ -62,3 +62,5 @@ class Connections:
             yield
         except sqlite3.DatabaseError as error:
             raise StoreError(f"Could not use the feedback database {self.path}: {error}.") from error
+        except UnicodeEncodeError as error:
+            raise StoreError("The text holds half of a character, which cannot be saved.") from error

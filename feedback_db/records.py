@@ -1,5 +1,6 @@
 """What the store holds. Turns and goals are plain JSON here, because this package knows no `luster`."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +15,7 @@ HUMAN = "human"  # a person in the app
 SIMULATOR = "simulator"
 SOURCE_PATTERN = r"human|simulator|(import|judge):[^\x00-\x1f]+"
 MAX_COMMENT_CHARACTERS = 2000
+MAX_MESSAGES = 1000  # user messages in one comparison
 
 
 class StoreError(Exception):
@@ -27,10 +29,24 @@ class Author(NamedTuple):
     rater: str | None = None  # a pseudonym
 
 
+@dataclass(frozen=True, slots=True)
+class Reply:
+    id: int
+    side: Side
+    response: str
+    encoded_turn: str  # decoded on demand, because a large snapshot of parsed Turns would fill the memory
+    created_at: str
+
+    @property
+    def turn(self) -> Json:
+        """Only `response` is sure to be there."""
+        return json.loads(self.encoded_turn)
+
+
 class Utterance(NamedTuple):
     role: str
     content: str
-    turn: Json | None = None  # of a stored reply
+    reply: Reply | None = None  # None for a user's message and for bare text
 
 
 class Context(NamedTuple):
@@ -38,18 +54,6 @@ class Context(NamedTuple):
 
     seed: int
     utterances: tuple[Utterance, ...]
-
-
-@dataclass(frozen=True)
-class Reply:
-    id: int
-    side: Side
-    turn: Json  # only `response` is sure to be there
-    created_at: str
-
-    @property
-    def response(self) -> str:
-        return self.turn["response"]
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,7 @@ class Comparison:
     settings: Json
     opening: tuple[Utterance, ...]  # bare text that came before the first stored message
     created_at: str
+    changed_at: str
     messages: list[UserMessage] = field(default_factory=list)  # in the order sent
     labels: list[Label] = field(default_factory=list)
 
@@ -110,7 +115,7 @@ class Comparison:
             contexts[message.id] = Context(self.seed, utterances)
             if message.continued:
                 reply = message.replies[message.continued]
-                histories[message.thread] = (*utterances, Utterance("assistant", reply.response, reply.turn))
+                histories[message.thread] = (*utterances, Utterance("assistant", reply.response, reply))
         return contexts
 
     def value(self, kind: LabelKind, message_id: int | None = None, side: Side | None = None) -> Any:

@@ -39,6 +39,7 @@ def insert_reply(db: Database, message_id: int, side: Side, turn: Json, created_
         message_id=message_id,
         side=side,
         checkpoint=turn.get("checkpoint", ""),
+        response=turn["response"],
         turn=json.dumps(turn),
         created_at=created_at,
     )
@@ -58,7 +59,8 @@ def read_comparisons(db: Database, where: str, parameters: Sequence[Any] = ()) -
 
 def _read_messages(db: Database, comparison_id: int) -> list[UserMessage]:
     rows = db.execute(
-        "SELECT id, thread, text, note, continued, created_at FROM messages WHERE comparison_id = ? ORDER BY id",
+        """SELECT id, thread, text, note, continued, created_at
+        FROM messages WHERE comparison_id = ? ORDER BY id""",
         [comparison_id],
     )
     messages = {
@@ -66,12 +68,12 @@ def _read_messages(db: Database, comparison_id: int) -> list[UserMessage]:
         for message_id, thread, text, note, continued, created_at in rows
     }
     rows = db.execute(
-        """SELECT message_id, replies.id, side, turn, replies.created_at
+        """SELECT message_id, replies.id, side, response, turn, replies.created_at
         FROM messages JOIN replies ON message_id = messages.id WHERE comparison_id = ? ORDER BY side""",
         [comparison_id],
     )
-    for message_id, reply_id, side, turn, created_at in rows:
-        messages[message_id].replies[side] = Reply(reply_id, side, json.loads(turn), created_at)
+    for message_id, reply_id, side, response, turn, created_at in rows:
+        messages[message_id].replies[side] = Reply(reply_id, side, response, turn, created_at)
     return list(messages.values())
 
 

@@ -6,6 +6,7 @@ from typing import get_args
 from feedback_db.records import (
     HUMAN,
     MAX_COMMENT_CHARACTERS,
+    MAX_MESSAGES,
     SOURCE_PATTERN,
     Author,
     Choice,
@@ -30,6 +31,11 @@ def require_author(author: Author) -> None:
         raise StoreError(f"The source {author.source!r} is not human, simulator, import:NAME or judge:NAME.")
     if author.source == HUMAN and not author.rater:
         raise StoreError("A person's feedback needs a rater.")
+
+
+def require_room(messages: int) -> None:
+    if messages > MAX_MESSAGES:
+        raise StoreError(f"A conversation holds at most {MAX_MESSAGES:,} user messages.")
 
 
 def require_thread(mode: Mode, thread: Thread) -> None:

@@ -29,7 +29,8 @@ CREATE TABLE comparisons (
     seed INTEGER NOT NULL,
     settings TEXT NOT NULL,
     opening TEXT NOT NULL,
-    created_at TEXT NOT NULL
+    created_at TEXT NOT NULL,
+    changed_at TEXT NOT NULL
 );
 CREATE INDEX comparisons_by_rater ON comparisons (rater, id);
 CREATE TABLE messages (
@@ -47,6 +48,7 @@ CREATE TABLE replies (
     message_id INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
     side TEXT NOT NULL CHECK (side IN ('a', 'b')),
     checkpoint TEXT NOT NULL,
+    response TEXT NOT NULL,
     turn TEXT NOT NULL,
     created_at TEXT NOT NULL,
     UNIQUE (message_id, side)

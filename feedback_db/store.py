@@ -89,6 +89,7 @@ class Store:
                 settings=settings or {},
                 opening=(),
                 created_at=now(),
+                changed_at=now(),
             )
 
     def comparison(self, author: Author, comparison_id: int) -> Comparison:
@@ -115,8 +116,8 @@ class Store:
         note: Json | None = None,
     ) -> list[int]:
         """Save a user message in each of the threads, and give its id in each."""
-        with self.connections.writing() as db:
-            comparison = self.comparison(author, comparison_id)
+        with self._changing(author, comparison_id) as (db, comparison):
+            rules.require_room(len(comparison.messages) + len(threads))
             for thread in threads:
                 rules.require_thread(comparison.mode, thread)
                 if any(len(sent.replies) == 2 and not sent.continued for sent in comparison.thread(thread)):
@@ -135,7 +136,7 @@ class Store:
 
     def withdraw_message(self, author: Author, message_id: int) -> None:
         """Take back the newest message, while the conversation has not gone on from it."""
-        with self._editing(author, message_id) as (db, comparison, message):
+        with self._changing_message(author, message_id) as (db, comparison, message):
             if message.continued or message is not comparison.thread(message.thread)[-1]:
                 raise StoreError("That message is part of the conversation now.")
             db.execute("DELETE FROM messages WHERE id = ?", [message_id])
@@ -146,7 +147,7 @@ class Store:
 
     def add_reply(self, author: Author, message_id: int, side: Side, turn: Json) -> int:
         """Save a finished Turn. It continues the conversation at once unless there is a choice to make."""
-        with self._editing(author, message_id) as (db, comparison, message):
+        with self._changing_message(author, message_id) as (db, comparison, message):
             rules.require_side(comparison.mode, message.thread, side)
             if side in message.replies:
                 raise StoreError("That message already has its reply.")
@@ -161,7 +162,7 @@ class Store:
 
     def continue_with(self, author: Author, message_id: int, side: Side) -> None:
         """Go on with that reply, with no vote. Once a later message is sent, history does not change."""
-        with self._editing(author, message_id) as (db, comparison, message):
+        with self._changing_message(author, message_id) as (db, comparison, message):
             if side not in message.replies:
                 raise StoreError("There is no such reply to continue with.")
             if message is comparison.thread(message.thread)[-1]:
@@ -169,29 +170,27 @@ class Store:
 
     def prefer_reply(self, author: Author, message_id: int, choice: Choice, otherwise: Side = "a") -> None:
         """Vote, and continue with the winner, or with `otherwise` if the vote names none."""
-        with self._editing(author, message_id) as (db, comparison, message):
+        with self._changing_message(author, message_id) as (db, comparison, message):
             _set_label(db, comparison, "preference", message, None, choice)
             self.continue_with(author, message_id, choice if choice in ("a", "b") else otherwise)
 
     def rate_reply(self, author: Author, message_id: int, side: Side, score: int | None) -> None:
         """Here and below, a new value replaces the old one, and None withdraws it."""
-        with self._editing(author, message_id) as (db, comparison, message):
+        with self._changing_message(author, message_id) as (db, comparison, message):
             _set_label(db, comparison, "rating", message, side, score)
 
     def rate_dialogue(self, author: Author, comparison_id: int, side: Side | None, score: int | None) -> None:
         """`side` names one of two chats, and is None in the other modes."""
-        with self.connections.writing() as db:
-            _set_label(db, self.comparison(author, comparison_id), "rating", None, side, score)
+        with self._changing(author, comparison_id) as (db, comparison):
+            _set_label(db, comparison, "rating", None, side, score)
 
     def prefer_overall(self, author: Author, comparison_id: int, choice: Choice | None) -> None:
-        with self.connections.writing() as db:
-            _set_label(db, self.comparison(author, comparison_id), "preference", None, None, choice)
+        with self._changing(author, comparison_id) as (db, comparison):
+            _set_label(db, comparison, "preference", None, None, choice)
 
     def comment(self, author: Author, comparison_id: int, text: str) -> None:
-        with self.connections.writing() as db:
-            _set_label(
-                db, self.comparison(author, comparison_id), "comment", None, None, text.strip() or None
-            )
+        with self._changing(author, comparison_id) as (db, comparison):
+            _set_label(db, comparison, "comment", None, None, text.strip() or None)
 
     def label_counts(self) -> list[LabelCount]:
         with self.connections.reading() as db:
@@ -224,13 +223,21 @@ class Store:
         return snapshot
 
     @contextmanager
-    def _editing(self, author: Author, message_id: int) -> Iterator[tuple[Database, Comparison, UserMessage]]:
+    def _changing(self, author: Author, comparison_id: int) -> Iterator[tuple[Database, Comparison]]:
+        with self.connections.writing() as db:
+            yield db, self.comparison(author, comparison_id)
+            db.execute("UPDATE comparisons SET changed_at = ? WHERE id = ?", [now(), comparison_id])
+
+    @contextmanager
+    def _changing_message(
+        self, author: Author, message_id: int
+    ) -> Iterator[tuple[Database, Comparison, UserMessage]]:
         with self.connections.writing() as db:
             row = db.execute("SELECT comparison_id FROM messages WHERE id = ?", [message_id]).fetchone()
             if not row:
                 raise StoreError("There is no such conversation.")
-            comparison = self.comparison(author, row[0])
-            yield db, comparison, next(sent for sent in comparison.messages if sent.id == message_id)
+            with self._changing(author, row[0]) as (db, comparison):
+                yield db, comparison, next(sent for sent in comparison.messages if sent.id == message_id)
 
 
 def _set_label(

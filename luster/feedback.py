@@ -12,9 +12,11 @@ def open_store() -> Store:
 def conversation_of(context: Context) -> Conversation:
     """The conversation as the system had it, with its offers and bookings."""
     conversation = Conversation(seed=context.seed)
-    for role, content, turn in context.utterances:
+    for role, content, reply in context.utterances:
         if role == "user":
             conversation = conversation.with_user(content)
         elif role == "assistant":  # an imported system prompt is kept for export, but no System takes one
-            conversation = conversation.with_turn(Turn.from_json(turn or {"response": content}))
+            conversation = conversation.with_turn(
+                Turn.from_json(reply.turn) if reply else Turn(response=content)
+            )
     return conversation
