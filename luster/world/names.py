@@ -94,7 +94,7 @@ class NameIndex:
         return found
 
     def resolve(self, name: str) -> Entity | None:
-        """The entity that a whole value names, allowing for a typo or for words left out."""
+        """The entity that a whole value names, allowing for a typo, or for words left out or added."""
         wanted = words(name)
         wanted = wanted[1:] if wanted[:1] == ("the",) and wanted not in self._entities else wanted
         if not wanted:
@@ -104,5 +104,7 @@ class NameIndex:
         holders = [entities[0] for alias, entities in self._entities.items() if set(wanted) <= set(alias)]
         if holders:
             return holders[0] if all(holder is holders[0] for holder in holders) else None
-        close = get_close_matches("".join(wanted), self._squashed, n=1, cutoff=0.86)
-        return self._squashed[close[0]][0] if close else None
+        if close := get_close_matches("".join(wanted), self._squashed, n=1, cutoff=0.86):
+            return self._squashed[close[0]][0]
+        within = self.mentions(name)
+        return within[0].entities[0] if len(within) == 1 else None

@@ -1,0 +1,76 @@
+"""Loading a language model and its adapters, and saving an adapter."""
+
+import copy
+import json
+import math
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from transformers.utils import logging
+
+from luster.model.checkpoints import WEIGHTS, Checkpoint
+from luster.model.downloads import fetch_backbone
+from luster.model.hardware import best_device, best_dtype
+from luster.model.vocabulary import Vocabulary
+from luster.types import LusterError
+
+
+def load_backbone(name: str, revision: str | None = None) -> tuple[PreTrainedModel, Vocabulary]:
+    """The model in fp32 on the CPU, with no adapter."""
+    folder = fetch_backbone(name, revision)
+    logging.disable_progress_bar()
+    try:
+        model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        return model.eval(), Vocabulary(AutoTokenizer.from_pretrained(folder))
+    except (OSError, ValueError) as error:
+        raise LusterError(f"{name} cannot be loaded as a causal language model: {error}") from error
+
+
+def load_merged(checkpoint: Checkpoint) -> tuple[PreTrainedModel, Vocabulary]:
+    """The model in fp32 on the CPU, with the checkpoint's adapters added into its weights.
+
+    They are merged before any rounding, because an RL adapter changes a weight by less than a bf16 step.
+    """
+    model, vocabulary = load_backbone(checkpoint.backbone, checkpoint.revision)
+    for layer in checkpoint.stack():
+        layer.verify()
+        _merge(model, layer.folder)
+    return model, vocabulary
+
+
+def placed(model: PreTrainedModel, device: torch.device | None = None) -> PreTrainedModel:
+    """The model on the best device, in the best type. Buffers such as rotary frequencies stay exact."""
+    device = device or best_device()
+    dtype = best_dtype(device)
+    for parameter in model.parameters():
+        parameter.data = parameter.data.to(dtype)
+    return model.to(device)
+
+
+@torch.no_grad()
+def _merge(model: PreTrainedModel, folder: Path) -> None:
+    # One product a matrix: peft would do the same, but takes seconds to import before the first reply.
+    config = json.loads((folder / "adapter_config.json").read_bytes())
+    scale = config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"])
+    factors = load_file(folder / WEIGHTS)
+    for key, down in factors.items():
+        if key.endswith(".lora_A.weight"):
+            module = model.get_submodule(key.removeprefix("base_model.model.").removesuffix(".lora_A.weight"))
+            change = scale * factors[key.replace("lora_A", "lora_B")].float() @ down.float()
+            # GPT-2's layers keep their weights transposed.
+            module.weight += change if isinstance(module, torch.nn.Linear) else change.T
+
+
+def save_adapter(model: torch.nn.Module, folder: Path, dtype: torch.dtype = torch.bfloat16) -> None:
+    """Write a peft model's adapter in peft's own format."""
+    from peft import get_peft_model_state_dict
+
+    factors = get_peft_model_state_dict(model, save_embedding_layers=False)
+    save_file(
+        {key: factor.to("cpu", dtype).contiguous() for key, factor in factors.items()}, folder / WEIGHTS
+    )
+    config = copy.copy(model.peft_config["default"])  # type: ignore[index]
+    config.base_model_name_or_path = None  # a path on this machine; checkpoint.json names the backbone
+    config.save_pretrained(folder)

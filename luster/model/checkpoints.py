@@ -1,0 +1,126 @@
+"""Checkpoints: immutable adapters, each with a name, a content hash, a parent and a record of its making."""
+
+import hashlib
+import json
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from luster.home import home
+from luster.types import LusterError
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent.parent / "shipped"
+WEIGHTS = "adapter_model.safetensors"
+_RECORD = "checkpoint.json"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    folder: Path
+    hash: str
+    backbone: str  # a Hugging Face model's name, or a folder
+    revision: str | None  # the backbone's commit
+    emotional: bool  # whether it has the emotion and conduct steps
+    parent: str | None  # "name@hash"
+    stacked: bool  # whether its adapter goes on top of the parent's, or replaces it
+    created: str
+    training: dict[str, Any]  # the data, settings and results that made it
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}@{self.hash}"
+
+    def stack(self) -> list["Checkpoint"]:
+        """The checkpoints whose adapters make up this one, from the bottom."""
+        if not self.stacked or not self.parent:
+            return [self]
+        parent = find_checkpoint(self.parent.partition("@")[0])
+        if parent.id != self.parent:
+            raise LusterError(
+                f"{self.name} was trained on top of {self.parent}, but {parent.id} is installed."
+            )
+        return [*parent.stack(), self]
+
+    def verify(self) -> None:
+        if not (self.folder / WEIGHTS).exists() or _hash(self.folder) != self.hash:
+            raise LusterError(f"The weights of {self.name} in {self.folder} are missing or damaged.")
+
+
+def _hash(folder: Path) -> str:
+    return hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()[:12]
+
+
+def _folders() -> dict[str, Path]:
+    records = (record for root in (home() / "checkpoints", SHIPPED) for record in root.glob(f"*/{_RECORD}"))
+    return {record.parent.name: record.parent for record in sorted(records, key=lambda r: r.parent.name)}
+
+
+def checkpoint_names() -> list[str]:
+    return list(_folders())
+
+
+def find_checkpoint(name: str) -> Checkpoint:
+    folders = _folders()
+    if name not in folders:
+        raise LusterError(f"There is no system called {name!r}. There are: {', '.join(folders)}.")
+    record = folders[name] / _RECORD
+    try:
+        fields = json.loads(record.read_bytes())
+        if fields.pop("format") > FORMAT:
+            raise LusterError(f"{name} was made by a newer version of LUSTER. Upgrade to use it.")
+        return Checkpoint(folders[name], **fields)
+    except (ValueError, KeyError, TypeError) as error:
+        raise LusterError(f"{record} is damaged: {error}") from error
+
+
+def require_free_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
+        raise LusterError(
+            f"{name!r} cannot name a checkpoint: use up to 64 letters, digits, '.', '_' and '-'."
+        )
+    if name.lower() in map(str.lower, _folders()):
+        raise LusterError(
+            f"A checkpoint called {name} exists, and none is ever overwritten. Choose another name."
+        )
+
+
+def register(
+    name: str,
+    write_adapter: Callable[[Path], None],
+    *,
+    backbone: str,
+    revision: str | None,
+    emotional: bool,
+    training: dict[str, Any],
+    parent: Checkpoint | None = None,
+    stacked: bool = False,
+) -> Checkpoint:
+    """Add a checkpoint. It appears whole or not at all."""
+    require_free_name(name)
+    (root := home() / "checkpoints").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home()) as scratch:
+        (folder := Path(scratch) / name).mkdir()
+        write_adapter(folder)
+        record = {
+            "format": FORMAT,
+            "hash": _hash(folder),
+            "backbone": backbone,
+            "revision": revision,
+            "emotional": emotional,
+            "parent": parent.id if parent else None,
+            "stacked": stacked,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "training": training,
+        }
+        (folder / _RECORD).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+        folder.rename(root / name)
+    return find_checkpoint(name)
