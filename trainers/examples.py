@@ -1,0 +1,104 @@
+"""The supervised trainer's data: which dialogue comes when, and its tokens."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from luster.corpus.variation import vary
+
+from luster.corpus.lessons import prepare
+from luster.corpus.scripted import scripted_dialogue
+from luster.model import turn_format
+from luster.model.packed import Branch, Tree
+from luster.model.vocabulary import Vocabulary
+from luster.types import Dialogue, Message
+from luster.world.venues import Venues
+
+STEPS = ("emotion", "domain", "state", "act", "value", "conduct", "response")
+# Each is under 2% of the corpus's turns, so a dialogue that has one is shown twice an epoch.
+_RARE_EMOTIONS = {"fearful", "dissatisfied", "abusive", "excited"}
+
+
+class Target(NamedTuple):
+    source: int  # the branch token, counted across the tree, whose hidden state predicts it
+    token: int
+    step: int  # in STEPS
+    turn: int
+
+
+class Example(NamedTuple):
+    tree: Tree
+    targets: list[Target]
+
+
+def render(
+    dialogue: Dialogue, vocabulary: Vocabulary, emotional: bool, paper_mode: bool, longest: int
+) -> Example:
+    """A prepared dialogue as one tree. Turns that would pass `longest` tokens are left out."""
+    trunk, branches, targets, offset = list(vocabulary.prefix([])), list[Branch](), list[Target](), 0
+    for number, exchange in enumerate(dialogue.exchanges):
+        user, system = turn_format.history(
+            [Message("user", exchange.user), Message("assistant", exchange.turn.response)]
+        )
+        trunk += vocabulary.encode(user)
+        tokens, wanted = list[int](), list[Target]()
+        for ask, text in turn_format.taught(exchange.turn, emotional, paper_mode):
+            tokens += vocabulary.encode(ask.cue)
+            for token in vocabulary.answer(ask, text):
+                if ask.step in STEPS:
+                    wanted.append(Target(offset + len(tokens) - 1, token, STEPS.index(ask.step), number))
+                tokens.append(token)
+        if len(trunk) + len(tokens) > longest:
+            break
+        branches.append(Branch(len(trunk), tokens[:-1]))  # the last token predicts nothing
+        targets += wanted
+        offset += len(tokens) - 1
+        trunk += vocabulary.encode(system)
+    return Example(Tree(trunk, branches), targets)
+
+
+@dataclass(eq=False)
+class Curriculum:
+    """An endless sequence of examples, each fixed by the seed and its number, so that a run can resume."""
+
+    dialogues: Sequence[Dialogue]
+    venues: Venues
+    vocabulary: Vocabulary
+    emotional: bool
+    paper_mode: bool
+    scripted_share: float
+    longest: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        self._epoch: list[int | None] = list(range(len(self.dialogues)))
+        if not self.paper_mode:
+            emotions = (
+                {exchange.turn.emotion for exchange in dialogue.exchanges} for dialogue in self.dialogues
+            )
+            self._epoch += [at for at, felt in enumerate(emotions) if felt & _RARE_EMOTIONS]
+            self._epoch += [None] * round(len(self._epoch) * self.scripted_share / (1 - self.scripted_share))
+        self._order = lru_cache(maxsize=2)(self._shuffled)
+        self._prepared = cache(lambda at: prepare(self.venues, self.dialogues[at], self.paper_mode))
+
+    @property
+    def epoch_length(self) -> int:
+        return len(self._epoch)
+
+    def _shuffled(self, epoch: int) -> list[int | None]:
+        return random.Random(f"{self.seed} epoch {epoch}").sample(self._epoch, len(self._epoch))
+
+    def dialogue(self, number: int) -> Dialogue:
+        epoch, place = divmod(number, self.epoch_length)
+        rng, at = random.Random(f"{self.seed} example {number}"), self._order(epoch)[place]
+        if at is None:
+            return scripted_dialogue(self.venues, rng)
+        return self._prepared(at) if self.paper_mode else vary(self._prepared(at), self.venues, rng)
+
+    def __getitem__(self, number: int) -> Example:
+        return self.example(self.dialogue(number))
+
+    def example(self, prepared: Dialogue) -> Example:
+        return render(prepared, self.vocabulary, self.emotional, self.paper_mode, self.longest)
