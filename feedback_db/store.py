@@ -27,6 +27,13 @@ from feedback_db.records import (
 from feedback_db.rows import insert, insert_comparison, insert_message, insert_reply, now, read_comparisons
 from feedback_db.snapshot import Snapshot
 
+DEFAULT_SELECTION = (HUMAN, "import")
+
+
+def is_selected(source: str, selection: Sequence[str]) -> bool:
+    """A selection names sources in full ("import:MWOZ") or by kind ("import"). An empty one takes all."""
+    return not selection or source in selection or source.partition(":")[0] in selection
+
 
 class LabelCount(NamedTuple):
     source: str
@@ -134,17 +141,6 @@ class Store:
                 for thread in threads
             ]
 
-    def withdraw_message(self, author: Author, message_id: int) -> None:
-        """Take back the newest message, while the conversation has not gone on from it."""
-        with self._changing_message(author, message_id) as (db, comparison, message):
-            if message.continued or message is not comparison.thread(message.thread)[-1]:
-                raise StoreError("That message is part of the conversation now.")
-            db.execute("DELETE FROM messages WHERE id = ?", [message_id])
-            db.execute(
-                "UPDATE labels SET extent = extent - 1 WHERE comparison_id = ? AND extent > ?",
-                [comparison.id, comparison.messages.index(message)],
-            )
-
     def add_reply(self, author: Author, message_id: int, side: Side, turn: Json) -> int:
         """Save a finished Turn. It continues the conversation at once unless there is a choice to make."""
         with self._changing_message(author, message_id) as (db, comparison, message):
@@ -174,10 +170,15 @@ class Store:
             _set_label(db, comparison, "preference", message, None, choice)
             self.continue_with(author, message_id, choice if choice in ("a", "b") else otherwise)
 
-    def rate_reply(self, author: Author, message_id: int, side: Side, score: int | None) -> None:
-        """Here and below, a new value replaces the old one, and None withdraws it."""
+    def rate_reply(
+        self, author: Author, message_id: int, side: Side, score: int | None, by: Author | None = None
+    ) -> None:
+        """Here and below, a new value replaces the old one, and None withdraws it.
+
+        `by` is for a rating that is not the author's own, such as a simulated user's in their chat.
+        """
         with self._changing_message(author, message_id) as (db, comparison, message):
-            _set_label(db, comparison, "rating", message, side, score)
+            _set_label(db, comparison, "rating", message, side, score, by)
 
     def rate_dialogue(self, author: Author, comparison_id: int, side: Side | None, score: int | None) -> None:
         """`side` names one of two chats, and is None in the other modes."""
@@ -206,12 +207,12 @@ class Store:
             return [LabelCount(*row) for row in rows]
 
     def sources(self, selection: Sequence[str] = ()) -> list[str]:
-        """The sources that have labels and are selected: in full, or by kind ("import"). None means all."""
+        """The sources that have labels and are selected."""
         with self.connections.reading() as db:
             known = [row[0] for row in db.execute("SELECT DISTINCT source FROM labels ORDER BY source")]
-        return [name for name in known if not selection or {name, name.partition(":")[0]} & set(selection)]
+        return [name for name in known if is_selected(name, selection)]
 
-    def snapshot(self, selection: Sequence[str] = (HUMAN, "import")) -> Snapshot:
+    def snapshot(self, selection: Sequence[str] = DEFAULT_SELECTION) -> Snapshot:
         """The selected sources' ratings and preferences at one moment."""
         snapshot = Snapshot()
         with self.connections.reading() as db:
@@ -247,14 +248,16 @@ def _set_label(
     message: UserMessage | None,
     side: Side | None,
     value: int | str | None,
+    by: Author | None = None,
 ) -> None:
+    by = by or Author(comparison.source, comparison.rater)
+    rules.require_author(by)
     subject = {
         "comparison_id": comparison.id,
         "kind": kind,
         "message_id": message.id if message else None,
         "side": side,
-        "source": comparison.source,
-        "rater": comparison.rater,
+        **by._asdict(),
         "ordinal": 0,
     }
     if value is None:

@@ -6,12 +6,13 @@ Every module is imported for `luster --help`, so it imports torch and gradio ins
 import json
 import pkgutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 import click
+from tabulate import tabulate
 
 from feedback_db import StoreError
 from luster.types import LusterError
@@ -26,6 +27,10 @@ json_option = click.option(
 def print_json(value: Any) -> None:
     """One line, flushed, so that a pipe gets each result as it is ready."""
     click.echo(json.dumps(value))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    click.echo(tabulate(rows, headers, intfmt=","))
 
 
 @contextmanager

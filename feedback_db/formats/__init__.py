@@ -1,0 +1,1 @@
+"""The files that feedback comes in and goes out as, one module each."""

@@ -1,0 +1,50 @@
+"""Numbered lines of a file, and errors that name one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from feedback_db.records import StoreError
+
+MAX_FILE_MEGABYTES = 2000
+MAX_LINE_CHARACTERS = 20_000_000
+
+Line = tuple[int, str]
+
+
+def read_lines(path: Path) -> Iterator[Line]:
+    """The lines that are not blank."""
+    if path.stat().st_size > MAX_FILE_MEGABYTES * 10**6:
+        raise StoreError(f"the file is over the limit of {MAX_FILE_MEGABYTES:,} MB. Split it.")
+    # Escaping bad bytes lets the error name their line: the decoder itself reads ahead.
+    with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+        for number, text in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), start=1):
+            with at_line(number):
+                if len(text) > MAX_LINE_CHARACTERS:
+                    raise StoreError(f"it is over the limit of {MAX_LINE_CHARACTERS:,} characters.")
+                text.encode()
+            if text.strip():
+                yield number, text.rstrip("\n")
+
+
+@contextmanager
+def at_line(number: int) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        raise StoreError(f"line {number}: it is not UTF-8 text. Save the file as UTF-8.") from error
+    except ValidationError as error:
+        raise StoreError(f"line {number}: {first_fault(error)}") from error
+    except StoreError as error:
+        raise StoreError(f"line {number}: {error}") from error
+
+
+def first_fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    if fault["type"] == "json_invalid":
+        cause = fault["ctx"]["error"].replace("line 1 ", "")
+        return f"it is not one whole JSON object ({cause}). JSON Lines has one object on each line."
+    place = ".".join(map(str, fault["loc"]))
+    return f"{place}: {fault['msg']}." if place else f"{fault['msg']}."
