@@ -77,11 +77,14 @@ class _Layout:
     back: Tensor  # for each position in the row, its place among the queries
 
 
+def _blocking(spans: int, device: torch.device) -> tuple[int, int]:
+    """Spans a block, and what to pad them to a multiple of. A CPU pays for padding, and a GPU for calls."""
+    return (1, 1) if device.type == "cpu" else (-(-spans // _GPU_BLOCKS), 16)
+
+
 def _layout(spans: list[_Span], row_length: int, device: torch.device, dtype: torch.dtype) -> _Layout:
     spans = sorted(spans, key=lambda span: (span.fork == 0, span.length // 48, span.fork + span.length))
-    # Padding is what costs on a CPU, and the number of calls on a GPU.
-    per_block = 1 if device.type == "cpu" else -(-len(spans) // _GPU_BLOCKS)
-    multiple = 1 if device.type == "cpu" else 16
+    per_block, multiple = _blocking(len(spans), device)
     queries, keys, masks, real = [], [], [], []
     for first in range(0, len(spans), per_block):
         block = spans[first : first + per_block]
