@@ -1,6 +1,7 @@
 """The part of an import that needs the vocabulary or a corpus."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,8 +21,7 @@ def import_feedback(
     store: Store, path: Path, name: str | None = None, corpus: Path | None = None
 ) -> ImportReport:
     """With a unified `corpus` archive, leave out the dialogues that it keeps for validation and test."""
-    dialogues = [d for split in ("validation", "test") for d in read_unified(corpus, split)] if corpus else []
-    held_out = {_fingerprint(exchange.user for exchange in dialogue.exchanges) for dialogue in dialogues}
+    held_out = _HeldOut(corpus) if corpus else None
 
     def objection(entry: ComparisonEntry) -> str | None:
         for message in entry.messages:
@@ -29,7 +29,7 @@ def import_feedback(
                 _require_turn(reply.turn)
         asked = [text for role, text in entry.opening if role == "user"]
         asked += [message.text for message in entry.messages]
-        return HELD_OUT if held_out and _fingerprint(asked) in held_out else None
+        return HELD_OUT if held_out and held_out.holds(asked) else None
 
     return import_file(store, path, name, objection)
 
@@ -43,6 +43,23 @@ def _require_turn(fields: dict[str, object]) -> None:
         raise StoreError(f"a turn has a missing or unknown field ({error}).") from error
 
 
-def _fingerprint(user_messages: Iterable[str]) -> tuple[str, ...]:
-    # Releases of one corpus differ in case, spacing, punctuation and how a dialogue ends.
-    return tuple(re.sub(r"[^a-z0-9]", "", text.lower()) for text in user_messages)[:2]
+class _HeldOut:
+    """Releases of one corpus differ in case and punctuation, and USS has turns put in and cut off."""
+
+    def __init__(self, corpus: Path) -> None:
+        dialogues = [dialogue for split in ("validation", "test") for dialogue in read_unified(corpus, split)]
+        self._sizes = [len(dialogue.exchanges) for dialogue in dialogues]
+        self._said_in: dict[str, list[int]] = {}
+        for number, dialogue in enumerate(dialogues):
+            for message in _plain(exchange.user for exchange in dialogue.exchanges):
+                self._said_in.setdefault(message, []).append(number)
+
+    def holds(self, user_messages: Iterable[str]) -> bool:
+        """Whether some dialogue shares most of the shorter one's messages with these."""
+        messages = _plain(user_messages)
+        shared = Counter(number for message in messages for number in self._said_in.get(message, ()))
+        return any(2 * count > min(len(messages), self._sizes[number]) for number, count in shared.items())
+
+
+def _plain(messages: Iterable[str]) -> set[str]:
+    return {re.sub(r"[^a-z0-9]", "", message.lower()) for message in messages}

@@ -21,6 +21,10 @@ class ChatMessage(BaseModel):
     content: str
 
 
+class Chat(BaseModel):
+    messages: list[ChatMessage]
+
+
 class _Pair(BaseModel):
     chosen: list[ChatMessage]
     rejected: list[ChatMessage]

@@ -1,0 +1,18 @@
+"""`luster systems`."""
+
+import click
+
+from luster.cli import json_option, print_json, print_table
+from luster.systems.registry import list_systems
+
+
+@click.command("systems")
+@json_option
+def command(as_json: bool) -> None:
+    """List the systems, and whether each can answer without a download."""
+    systems = list_systems()
+    if as_json:
+        print_json([system._asdict() for system in systems])
+    else:
+        rows = [(system.name, system.kind, "yes" if system.ready else "no") for system in systems]
+        print_table(("name", "kind", "ready"), rows)
