@@ -5,13 +5,13 @@ else. So each turn's database step is made to show what its agent saw. A reply t
 that step supports would teach the model to invent: it stays in the history, with no actions, untaught.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 
+from luster.corpus.plain_acts import plain_acts
 from luster.corpus.tidying import tidy
 from luster.grounding.check import find_faults
 from luster.types import GENERAL, Act, Conversation, DatabaseResult, Dialogue, Entity, Exchange, Slots, Turn
-from luster.world.acts import GENERAL_INTENTS, allowed_acts, settle, takes_value
+from luster.world.acts import allowed_acts, settle
 from luster.world.bookings import REFERENCE, booking_details, provisional_booking
 from luster.world.lookup import look_up, with_booking
 from luster.world.ontology import DOMAINS
@@ -20,19 +20,6 @@ from luster.world.venues import Venues
 
 _MOST_WORDS = 60
 _MOST_ACTS = 11
-_ACT_ORDER = [
-    "welcome",
-    "greet",
-    "nobook",
-    "nooffer",
-    "book",
-    "inform",
-    "select",
-    "offerbook",
-    "request",
-    "reqmore",
-    "bye",
-]
 _TELLTALE = ("train id", "phone", "postcode", "address", "leave at", "arrive by")
 
 
@@ -57,7 +44,7 @@ def _prepare_turn(venues: Venues, conversation: Conversation, exchange: Exchange
         database = look_up(venues, conversation, domain, slots, paper_mode)
         if not paper_mode:
             database = _as_seen(venues, conversation, domain, slots, database, said, text)
-    acts = _ordered(list(_plain_acts(venues, said, database, text)))
+    acts = plain_acts(venues, said, domain, slots, database, text)
     turn = replace(labelled, state=state, database=database, actions=acts, draft=text, response=text)
     fitting = _fitting(acts, domain, slots, database, paper_mode)
     if paper_mode:
@@ -121,61 +108,6 @@ def _spoken_entity(
     )
 
 
-def _plain_acts(
-    venues: Venues, said: tuple[Act, ...], database: DatabaseResult | None, text: str
-) -> Iterator[Act]:
-    """The corpus's acts in the smaller set that the turn format has, spelled as the reply is."""
-    entity = database.entity or {} if database else {}
-    booking = database.booking if database else None
-    if database and booking:
-        told = entity["phone"] in text if DOMAINS[booking.domain].dispatched else booking.reference in text
-        if told and database.status == "available":
-            yield Act("book", booking.domain)
-        if told and not DOMAINS[booking.domain].dispatched:
-            yield Act("inform", booking.domain, "ref", booking.reference)
-    for intent, domain, slot, value in said:
-        if intent in GENERAL_INTENTS:
-            yield Act(intent, GENERAL)
-            continue
-        if intent in ("book", "offerbooked") and database and database.status == "made":
-            intent = "inform"
-        if intent in ("offerbook", "nobook", "book", "offerbooked"):
-            yield Act(intent.replace("offerbooked", "book"), domain)
-            intent = "inform" if intent != "nobook" else ""
-        if intent == "recommend" and domain in DOMAINS and slot != DOMAINS[domain].key:
-            intent = "inform"
-        if not intent or slot == "ref" or (not slot and intent != "nooffer"):
-            continue
-        act = Act(intent, domain, slot)
-        if takes_value(act):
-            known = venues.canonical(domain, slot, value) or entity.get(slot, "")
-            vouched = (
-                known == entity.get(slot) or slot in DOMAINS[domain].slots if domain in DOMAINS else False
-            )
-            act = act._replace(
-                value=display(slot, known) if vouched else _as_written(value, entity, slot, text)
-            )
-        if act.value or not takes_value(act):
-            yield act
-
-
-def _as_written(value: str, entity: Entity, slot: str, text: str) -> str:
-    if slot in entity and (shown := display(slot, entity[slot])) in text:
-        return shown
-    at = text.lower().find(value.lower())
-    return text[at : at + len(value)] if at >= 0 else value
-
-
-def _ordered(acts: list[Act]) -> tuple[Act, ...]:
-    def rank(act: Act) -> int:
-        return _ACT_ORDER.index(act.intent) if act.intent in _ACT_ORDER else _ACT_ORDER.index("inform")
-
-    detailed = {act.intent for act in acts if act.slot}
-    return tuple(
-        sorted((act for act in dict.fromkeys(acts) if act.slot or act.intent not in detailed), key=rank)
-    )
-
-
 def _fitting(
     acts: tuple[Act, ...], domain: str, slots: Slots, database: DatabaseResult | None, paper_mode: bool
 ) -> tuple[Act, ...]:
@@ -188,15 +120,16 @@ def _fitting(
 
 
 def _is_good(turn: Turn, exchange: Exchange) -> bool:
-    """Whether a reply is one to imitate: short, not shouted, and answering what was asked."""
+    """Whether a reply is one to imitate: short, not shouted, about what it was shown, and an answer."""
     acts, text = turn.actions or (), turn.response
-    if not 0 < len(acts) <= _MOST_ACTS or not 1 < len(text.split()) <= _MOST_WORDS or text.isupper():
+    if not 0 < len(acts) <= _MOST_ACTS or not 0 < len(text.split()) <= _MOST_WORDS or text.isupper():
         return False
-    if turn.booking and not (
-        turn.booking.reference in text
-        or turn.booking.entity.get("id") in text.replace(".", " ").replace(",", " ").split()
-    ):
+    informed = {act.slot: act.value for act in acts if act.intent in ("inform", "recommend")}
+    if turn.booking and ("phone" if DOMAINS[turn.booking.domain].dispatched else "ref") not in informed:
         return False
     entity = turn.database.entity or {} if turn.database else {}
+    slots = (turn.state or {}).get(turn.domain or GENERAL, {})
+    shown = {(slot, display(slot, value)) for slot, value in [*entity.items(), *slots.items()]}
+    told = {(act.slot, act.value) for act in acts if act.intent in ("inform", "recommend")}
     asked = {act.slot for act in exchange.user_acts if act.intent == "request" and act.slot in entity}
-    return asked <= {act.slot for act in acts if act.value}
+    return asked <= set(informed) and all(slot in ("choice", "ref") for slot, _ in told - shown)
