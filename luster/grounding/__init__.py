@@ -1,0 +1,1 @@
+"""Checks a reply against the facts, and repairs it."""

@@ -1,0 +1,210 @@
+"""Checks what a clause says has happened: how many matches there are, and whether a booking was made."""
+
+from collections.abc import Iterator
+
+from luster.grounding.attributes import QUALITIES, Reading, title_of
+from luster.grounding.claims import Claim
+from luster.grounding.evidence import Evidence, is_true
+from luster.grounding.faults import Fault
+from luster.grounding.journeys import station_slot, time_slot
+from luster.types import Booking, Entity, Slots
+from luster.world.ontology import DOMAINS, TIME_SLOTS
+from luster.world.spelling import display
+
+
+def _constraints(reading: Reading) -> Slots:
+    """The search that a clause describes."""
+    stated = {}
+    for claim in reading.clause.claims:
+        if claim.kind in (*QUALITIES, "day", "entrance fee", "name"):
+            stated[claim.kind] = claim.value
+        elif claim.kind == "time":
+            stated[time_slot(reading, claim)] = claim.value
+        elif claim.kind == "station":
+            stated[station_slot(reading, claim)] = claim.value
+    return stated
+
+
+def check_count(reading: Reading, claim: Claim) -> Iterator[Fault]:
+    evidence, clause = reading.evidence, reading.clause
+    count = evidence.database.count
+    others = clause.has("others", claim.end, claim.end + 12)
+    if claim.value == str(count) or (others and claim.value == str(count - 1)):
+        return
+    if (
+        clause.before(claim, "over|more than|at least")
+        and claim.value.isdecimal()
+        and count >= int(claim.value)
+    ):
+        return
+    if (
+        claim.value == "1"
+        and not clause.before(claim, "only|just")
+        and not clause.text[claim.start].isdigit()
+    ):
+        if count or clause.asks or clause.has("supposed") or _constraints(reading) or clause.has("negation"):
+            return  # "I have one in the north" picks one out, and does not count them
+    elsewhere = clause.domains and evidence.domain not in clause.domains
+    if (elsewhere or clause.before(claim, "the|those|these")) and evidence.was_said(
+        claim, "assistant", "user"
+    ):
+        return
+    stated = _constraints(reading)
+    searched = all(evidence.slots.get(slot) == value for slot, value in stated.items())
+    mendable = count > 1 and claim.value != "1" and searched and len(clause.of_kind("choice")) == 1
+    right = (
+        str(count)
+        if mendable and not (others or elsewhere or clause.before(claim, "the|those|these"))
+        else ""
+    )
+    yield reading.fault(claim, f"is not the number of matches, which is {count}", right)
+
+
+def says_nothing_found(reading: Reading) -> bool:
+    lack = reading.clause.has("nothing_found")
+    if not lack or reading.clause.asks or reading.clause.has("supposed", 0, lack.start()):
+        return False
+    if reading.clause.has("detail", lack.start(), lack.end() + 25):
+        return False
+    # "It has no parking" denies a quality of one venue.
+    subject = reading.clause.has("singular", 0, lack.start()) or reading.clause.has("they", 0, lack.start())
+    denies = reading.clause.of_kind("parking", "internet", "stars") and subject
+    return not denies and not any(name.start < lack.start() for name, _ in reading.named)
+
+
+def check_nothing_found(reading: Reading) -> Iterator[Fault]:
+    evidence, clause = reading.evidence, reading.clause
+    if not evidence.domain or DOMAINS[evidence.domain].dispatched:
+        return
+    if evidence.database.status == "unavailable" or (
+        clause.domains and evidence.domain not in clause.domains
+    ):
+        return
+    stated = _constraints(reading)
+    if any(
+        not evidence.is_wish(claim) and claim.value not in evidence.user_text
+        for claim in clause.of_kind("time", "proper")
+    ):
+        yield Fault("no match", "It reports on a search that the user did not ask for.")
+        return
+    if not evidence.database.count and stated.items() <= evidence.slots.items():
+        return
+    rows = evidence.matches(stated)
+    if clause.has("others"):
+        rows = rows[1:] if len(rows) == 1 else [row for row in rows if row not in evidence.known[1:]]
+    if rows:
+        yield Fault("no match", f"It says that nothing was found, but the matches number {len(rows)}.")
+
+
+def check_refusal(reading: Reading) -> Iterator[Fault]:
+    evidence, clause = reading.evidence, reading.clause
+    refusal = clause.has("refused")
+    if not refusal or clause.asks or clause.has("supposed", 0, refusal.start()):
+        return
+    if evidence.database.status == "unavailable":
+        details = {"day": "book day", "time": "book time"}
+        for claim in clause.of_kind(*details):
+            if evidence.slots.get(details[claim.kind]) != claim.value and not evidence.is_wish(claim):
+                yield reading.fault(claim, "is not the slot that was refused")
+    elif not clause.has("excused") and (evidence.database.count or clause.has("full")):
+        yield Fault("booking", "It says that the booking was refused, which it was not.")
+
+
+def says_booked(reading: Reading) -> bool:
+    clause = reading.clause
+    if said := clause.has("booked"):
+        wished = clause.has("conditional", 0, said.start()) or clause.has("negation", 0, said.end())
+        return not (wished or clause.has("question") or (clause.asks and not clause.has("first_person")))
+    promised = clause.has("promised") and not (clause.asks or clause.has("conditional"))
+    return bool(promised) and reading.evidence.database.status != "incomplete"
+
+
+def _booking_meant(reading: Reading) -> Booking | None:
+    evidence = reading.evidence
+    named = [entities for _, entities in reading.named if DOMAINS[entities[0]["domain"]].booking]
+    if named:
+        if named[0] == evidence.shown and not _is_current(reading, evidence.domain):
+            return None
+        return next(filter(None, map(evidence.booking_of, named[0])), None)
+    domains = [domain for domain in reading.clause.domains if DOMAINS[domain].booking]
+    if evidence.domain in domains or (not domains and evidence.domain):
+        domains = [evidence.domain] if _is_current(reading, evidence.domain) else []
+    elif not domains:
+        domains = list(DOMAINS)
+    return next((booking for booking in evidence.bookings if booking.domain in domains), None)
+
+
+def _is_current(reading: Reading, domain: str) -> bool:
+    """Whether the ledger answers the user's request, which it does not while a new booking is pending."""
+    evidence = reading.evidence
+    pending = domain == evidence.domain and evidence.database.status in ("available", "unavailable")
+    return not pending or bool(evidence.turn.booking or reading.clause.has("earlier"))
+
+
+def check_booking(reading: Reading) -> Iterator[Fault]:
+    """A clause that tells of a booking must tell of one that was made, and as it was made."""
+    booking = _booking_meant(reading)
+    if not booking:
+        yield Fault("booking", "It claims a booking that was not made.")
+        return
+    yield from _check_details(reading, booking)
+
+
+def check_confirmation(reading: Reading) -> Iterator[Fault]:
+    """In the reply that makes a booking, any day, time or party is heard as that booking's."""
+    booking, clause = reading.evidence.turn.booking, reading.clause
+    if booking and clause.claims and not clause.asks and not clause.has("negation"):
+        if not clause.domains or booking.domain in clause.domains:
+            yield from _check_details(reading, booking)
+
+
+def _check_details(reading: Reading, booking: Booking) -> Iterator[Fault]:
+    facts = booking.entity | booking.details
+    for claim in reading.clause.claims:
+        slots = [claim.kind] if claim.kind in ("book people", "book stay") else []
+        if claim.kind == "day":
+            slots = ["book day", "day"]
+        elif claim.kind == "time" and not DOMAINS[booking.domain].timetabled:
+            slot = time_slot(reading, claim) if DOMAINS[booking.domain].dispatched else ""
+            slots = [slot] if slot else sorted(TIME_SLOTS)
+        elif (
+            claim.kind == "name"
+            and DOMAINS[booking.domain].dispatched
+            and (slot := station_slot(reading, claim))
+        ):
+            if claim.entities[0] not in _entities_in(reading.evidence, facts[slot]):
+                yield reading.fault(claim, f"is not the {slot} of the booking")
+        if slots and not any(is_true(facts, slot, claim.value) for slot in slots):
+            held = [slot for slot in slots if slot in facts]
+            mendable = (
+                len(held) == 1
+                and len(reading.clause.of_kind(claim.kind)) == 1
+                and "1" not in (claim.value, facts[held[0]])
+            )
+            right = display(held[0], facts[held[0]]) if mendable else ""
+            yield reading.fault(claim, f"is not what was booked for {title_of(booking.entity)}", right)
+
+
+def _entities_in(evidence: Evidence, place: str) -> list[Entity]:
+    return [entity for mention in evidence.venues.mentions(place) for entity in mention.entities]
+
+
+def check_reference(reading: Reading, claim: Claim) -> Iterator[Fault]:
+    evidence = reading.evidence
+    booking = _booking_meant(reading)
+    if booking and booking.reference.lower() == claim.value:
+        return
+    if evidence.was_said(claim, "user", "assistant"):
+        # Bare text has no ledger, so a reference from before may be repeated unless another is meant.
+        in_ledger = any(other.reference.lower() == claim.value for other in evidence.bookings)
+        if (
+            not evidence.turn.booking
+            and not (in_ledger and booking)
+            and _is_current(reading, evidence.domain)
+        ):
+            return
+    spoken = booking and not DOMAINS[booking.domain].dispatched and len(reading.clause.of_kind("ref")) == 1
+    right = booking.reference if booking and spoken else ""
+    yield reading.fault(
+        claim, "is not the reference of this booking" if booking else "is no booking's reference", right
+    )
