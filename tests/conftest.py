@@ -1,6 +1,9 @@
+import json
 import os
+import random
 import shutil
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import settings
 from platformdirs import user_cache_path
 
 from luster.model.checkpoints import register
+from luster.types import CONDUCTS, EMOTIONS
 from luster.world.tables import load_tables, tables_path
 from luster.world.venues import load_venues
 
@@ -103,3 +107,33 @@ def tiny_checkpoint(tiny_backbone, session_home):
         emotional=True,
         training={},
     )
+
+
+@pytest.fixture(scope="session")
+def tiny_corpus(venues, tmp_path_factory):
+    """Scripted dialogues as a ConvLab unified archive: 12 to train on, and 3 in each other split."""
+    from luster.corpus.scripted import scripted_dialogue
+
+    def acts(said):
+        return {
+            "all": [
+                {key: value for key, value in act._asdict().items() if value or key == "slot"} for act in said
+            ]
+        }
+
+    records, conducts = [], {}
+    for number, split in enumerate(["train"] * 12 + ["validation"] * 3 + ["test"] * 3):
+        turns = []
+        for exchange in scripted_dialogue(venues, random.Random(number)).exchanges:
+            turn = exchange.turn
+            labels = {"state": turn.state, "emotion": [{"emotion": EMOTIONS.index(turn.emotion)}]}
+            turns.append({"utterance": exchange.user, "dialogue_acts": acts(exchange.user_acts), **labels})
+            conducts[f"{number}-{len(turns)}"] = CONDUCTS.index(turn.conduct)
+            turns.append(
+                {"utterance": turn.response, "dialogue_acts": acts(turn.actions or ()), "utt_idx": len(turns)}
+            )
+        records.append({"dialogue_id": str(number), "data_split": split, "turns": turns})
+    with zipfile.ZipFile(path := tmp_path_factory.mktemp("corpus") / "data.zip", "w") as archive:
+        archive.writestr("data/dialogues.json", json.dumps(records))
+        archive.writestr("data/system_conduct.json", json.dumps(conducts))
+    return path

@@ -50,8 +50,8 @@ def _prepare_turn(venues: Venues, conversation: Conversation, exchange: Exchange
     if paper_mode:
         return settle(replace(turn, actions=fitting[:_MOST_ACTS] or None))
     turn = settle(turn)
-    teachable = fitting == acts and _is_good(turn, exchange) and not find_faults(venues, conversation, turn)
-    return turn if teachable else replace(turn, actions=None)
+    teachable = fitting == acts and _is_good(turn, exchange) and _is_named(venues, conversation, turn)
+    return turn if teachable and not find_faults(venues, conversation, turn) else replace(turn, actions=None)
 
 
 def _slots(venues: Venues, domain: str, slots: Slots) -> Slots:
@@ -133,3 +133,14 @@ def _is_good(turn: Turn, exchange: Exchange) -> bool:
     told = {(act.slot, act.value) for act in acts if act.intent in ("inform", "recommend")}
     asked = {act.slot for act in exchange.user_acts if act.intent == "request" and act.slot in entity}
     return asked <= set(informed) and all(slot in ("choice", "ref") for slot, _ in told - shown)
+
+
+def _is_named(venues: Venues, conversation: Conversation, turn: Turn) -> bool:
+    """A phone number or a booking is no use to someone who has not been told whose it is."""
+    if not turn.offered or "name" not in turn.offered:
+        return True
+    texts = [turn.response, *(message.content for message in conversation.messages)]
+    asked_for = "name" in (turn.state or {}).get(turn.offered["domain"], {})
+    return asked_for or any(
+        turn.offered in mention.entities for text in texts for mention in venues.mentions(text)
+    )

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from luster.types import GENERAL, Act, DatabaseResult, Entity, Slots
 from luster.world.acts import GENERAL_INTENTS
-from luster.world.ontology import DOMAINS
+from luster.world.ontology import DOMAINS, PLACE_SLOTS
 from luster.world.spelling import display, number
 from luster.world.venues import Venues
 
@@ -78,6 +78,8 @@ def _meant(venues: Venues, act: Act, known: list[str], text: str) -> str:
     spelled = venues.canonical(act.domain, act.slot, act.value)
     for value in known:
         if spelled in (value, "") or (len(value) > 2 and value in spelled):
+            return value
+        if act.slot in ("address", *PLACE_SLOTS) and (spelled in value or spelled[:8] == value[:8]):
             return value
     if act.slot in _VERBATIM:
         return next((value for value in known if display(act.slot, value) in text), spelled)
