@@ -46,6 +46,7 @@ def test_every_name_is_found_as_it_is_displayed(venues):
 
 def test_everyday_words_are_not_names(venues):
     assert not venues.mentions("Good luck! May I ask which is the place by the bridge that you want?")
+    assert not venues.mentions("It is at 6 Lensfield Road.")
 
 
 def test_times():

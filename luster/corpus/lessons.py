@@ -12,7 +12,7 @@ from luster.corpus.tidying import tidy
 from luster.grounding.check import find_faults
 from luster.types import GENERAL, Act, Conversation, DatabaseResult, Dialogue, Entity, Exchange, Slots, Turn
 from luster.world.acts import allowed_acts, settle
-from luster.world.bookings import REFERENCE, booking_details, provisional_booking
+from luster.world.bookings import REFERENCE, booking_details, provisional_booking, total_fare
 from luster.world.lookup import look_up, with_booking
 from luster.world.ontology import DOMAINS
 from luster.world.spelling import display, number
@@ -130,6 +130,8 @@ def _is_good(turn: Turn, exchange: Exchange) -> bool:
     entity = turn.database.entity or {} if turn.database else {}
     slots = (turn.state or {}).get(turn.domain or GENERAL, {})
     shown = {(slot, display(slot, value)) for slot, value in [*entity.items(), *slots.items()]}
+    if turn.database and turn.database.booking:
+        shown.add(("price", total_fare(turn.database.booking) or ""))
     told = {(act.slot, act.value) for act in acts if act.intent in ("inform", "recommend")}
     asked = {act.slot for act in exchange.user_acts if act.intent == "request" and act.slot in entity}
     return asked <= set(informed) and all(slot in ("choice", "ref") for slot, _ in told - shown)

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from luster.types import GENERAL, Act, DatabaseResult, Entity, Slots
 from luster.world.acts import GENERAL_INTENTS
+from luster.world.bookings import total_fare
 from luster.world.ontology import DOMAINS, PLACE_SLOTS
 from luster.world.spelling import display, number
 from luster.world.venues import Venues
@@ -26,6 +27,8 @@ def plain_acts(
     ]
     if database:
         entity = database.entity or {}
+        if database.booking and (total := total_fare(database.booking)) and total.split()[0] in text:
+            entity = entity | {"price": total}
         own = [act for act in said if act.domain == domain]
         acts += _booking_acts(domain, own, database, text)
         acts += [plain for act in own for plain in _plain(venues, act, slots, entity, text)]

@@ -31,6 +31,7 @@ from luster.types import (
     Turn,
 )
 from luster.world.acts import allowed_acts, settle, takes_value
+from luster.world.bookings import total_fare
 from luster.world.ontology import DOMAINS
 from luster.world.spelling import display
 
@@ -148,6 +149,8 @@ def _database_lines(database: DatabaseResult) -> Iterator[str]:
         yield f"booking {database.status}"
     if "ref" in shown:
         yield f"ref: {shown['ref']}"
+    if database.booking and (total := total_fare(database.booking)):
+        yield f"total: {total}"  # a small model cannot multiply
 
 
 def _act_option(act: Act) -> str:

@@ -51,6 +51,14 @@ def provisional_booking(seed: int, entity: Entity, details: Slots) -> Booking:
     return Booking(entity["domain"], entity, details, new_reference(rng))
 
 
+def total_fare(booking: Booking) -> str | None:
+    """What all the tickets cost, where an entity has a price a person."""
+    if "price" not in booking.entity:
+        return None
+    each, unit = booking.entity["price"].split()
+    return f"{float(each) * int(booking.details['book people']):.2f} {unit}"
+
+
 def dispatch(seed: int, domain: str, cars: list[str], details: Slots) -> Entity:
     """The car for a journey. A change of time keeps it, and so changes its booking."""
     rng = random.Random(f"{seed} {[value for slot, value in details.items() if slot not in TIME_SLOTS]}")

@@ -12,6 +12,7 @@ from luster.world.spelling import number
 Words = tuple[str, ...]
 
 _WORD = re.compile(r"guest ?houses?\b|b ?(?:&|and|n) ?b\b|&|[a-z0-9]+(?:['\u2019]s\b)?", re.IGNORECASE)
+_STREET = re.compile(r" (?:road|rd|street)\b", re.IGNORECASE)  # Lensfield Road is not the Lensfield
 _SAME = {"st": "saint", "&": "and", "center": "centre", "theater": "theatre", "caffe": "cafe"}
 _SAME |= {"archaelogy": "archaeology", "guest house": "guesthouse", "shaddia": "shaddai"}
 # A name still identifies its venue without one of these endings...
@@ -86,7 +87,8 @@ class NameIndex:
             for length in range(min(self._longest.get(normal[at], 0), len(spans) - at), 0, -1):
                 alias, last = normal[at : at + length], spans[at + length - 1]
                 # The nightclub called The Place is only told from "the place" by its capital.
-                if alias in self._entities and (alias != ("the", "place") or last[0] == "Place"):
+                named = alias in self._entities and (alias != ("the", "place") or last[0] == "Place")
+                if named and not _STREET.match(text, last.end()):
                     found.append(Mention(spans[at].start(), last.end(), self._entities[alias]))
                     at += length - 1
                     break
