@@ -1,0 +1,102 @@
+"""`luster eval`: measures on a corpus, with the simulated user, and on recorded dialogues."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO
+
+import click
+
+from luster.cli import json_option, print_json, print_table
+from luster.corpus.unified import SPLITS, read_unified
+from luster.evaluation.episodes import referee_file
+from luster.systems.registry import load_system
+from luster.types import Sampling
+from luster.world.venues import load_venues
+
+_VERDICTS = ("complete", "success", "strict", "verified")
+
+_no_repair = click.option(
+    "--no-repair", is_flag=True, help="Show drafts as written, with the fact check off."
+)
+_paper_mode = click.option("--paper-mode", is_flag=True, help="Switch off all that is added to the paper.")
+
+
+@click.group("eval")
+def command() -> None:
+    """Measure systems on a corpus or with the simulated user."""
+
+
+@command.command("corpus")
+@click.argument("system")
+@click.option(
+    "--data", required=True, type=click.Path(exists=True, path_type=Path), help="A ConvLab unified archive."
+)
+@click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True)
+@click.option("--limit", type=click.IntRange(1), help="Use only the split's first N dialogues.")
+@click.option(
+    "--turns",
+    "turns_file",
+    type=click.File("w", encoding="utf-8", lazy=False),
+    help="Write every turn beside its labels to this file, as JSON Lines.",
+)
+@_no_repair
+@_paper_mode
+@json_option
+def corpus(
+    system: str,
+    data: Path,
+    split: str,
+    limit: int | None,
+    turns_file: TextIO | None,
+    no_repair: bool,
+    paper_mode: bool,
+    as_json: bool,
+) -> None:
+    """Turn-level measures, given only the dialogues' text."""
+    from luster.evaluation.corpus import measure, predict, prediction_json
+
+    dialogues, venues = read_unified(data, split)[:limit], load_venues()
+    loaded = load_system(system)
+    predictions = predict(loaded, dialogues, Sampling(repair=not no_repair, paper_mode=paper_mode))
+    if turns_file:
+        turns_file.writelines(json.dumps(prediction_json(venues, each)) + "\n" for each in predictions)
+    result = {"system": loaded.name, "checkpoint": loaded.checkpoint, "split": split}
+    result |= measure(venues, predictions)
+    if as_json:
+        print_json(result)
+        return
+    by_class: dict[str, Any] = {name: result.pop(f"{name}s") for name in ("emotion", "conduct")}
+    print_table(["measure", "value"], [(name.replace("_", " "), _shown(result[name])) for name in result])
+    for name, classes in by_class.items():
+        if classes:
+            click.echo()
+            rows = [(label, *map(_shown, figures.values())) for label, figures in classes.items()]
+            print_table([name, "F1", "precision", "recall", "turns"], rows)
+
+
+def _shown(value: Any) -> str:
+    return "n/a" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+@command.command("episodes")
+@click.argument("file", type=click.File("rb"))
+@json_option
+def episodes(file: BinaryIO, as_json: bool) -> None:
+    """Referee act-level dialogues recorded with ConvLab. FILE is JSON Lines, or - for standard input."""
+    verdicts = list(referee_file(load_venues(), file))
+    rows = [
+        {"id": name, **{kind: getattr(verdict, kind) for kind in _VERDICTS}}
+        | {"causes": list(dict.fromkeys(check.cause for check in verdict.failures))}
+        for name, verdict in verdicts
+    ]
+    if as_json:
+        for row in rows:
+            print_json(row)
+        return
+    counts = {kind: sum(row[kind] for row in rows) for kind in _VERDICTS}
+    causes = Counter(cause for row in rows for cause in row["causes"])
+    for heading, table in (("verdict", counts.items()), ("cause of failure", causes.most_common())):
+        print_table([heading, "episodes", "share"], [(k, n, f"{n / len(rows):.1%}") for k, n in table])
+        click.echo()
+    click.echo(f"{len(rows):,} episodes. Add --json for each one's verdicts.")
