@@ -84,13 +84,8 @@ class Reading:
             return not (clause.has("supposed", 0, claim.start) or clause.has("general", 0, claim.start))
         if clause.asks or clause.has("supposed", 0, claim.start) or clause.has("general"):
             return False
-        several = self.evidence.database.count > 1 and not self.topic
-        return bool(self.topic or clause.has("singular") or (clause.has("they") and not several))
-
-    def is_denied(self, claim: Claim) -> bool:
-        start = max(self.clause.text.rfind(" and ", 0, claim.start), claim.start - 45, 0)
-        after = self.clause.text[claim.end :].startswith((" is not", " isn't", " are not", " is unavailable"))
-        return after or bool(self.clause.has("negation", start, claim.start))
+        several = self.evidence.database.count != 1 and not self.topic
+        return not several or bool(clause.has("singular")) or claim.kind == "entrance fee"
 
     def wrong(self, claim: Claim, slot: str, subjects: list[Entity], mendable: bool = True) -> Fault:
         if not subjects:
@@ -116,8 +111,6 @@ def check_name(reading: Reading, claim: Claim) -> Iterator[Fault]:
         return
     said = address_words(claim.value)
     if any(said <= address_words(entity.get("address", "")) for entity in evidence.known):
-        return
-    if claim.kind == "proper" and any(said <= set(words(e.get("department", ""))) for e in evidence.shown):
         return
     if claim.kind != "name" and (said - {"the"} <= set(words(evidence.user_text)) or evidence.is_wish(claim)):
         # The user's own word may be repeated, but not described or offered as a venue.
@@ -154,9 +147,16 @@ def check_detail(reading: Reading, claim: Claim, slot: str = "") -> Iterator[Fau
     )
 
 
+def check_department(reading: Reading, claim: Claim) -> Iterator[Fault]:
+    """A department beside a phone number is heard as that number's."""
+    subjects = reading.subjects(claim, "department")
+    if reading.clause.of_kind("phone") and subjects and not is_true(subjects[0], "department", claim.value):
+        yield reading.fault(claim, "is not the department that the database result shows")
+
+
 def check_quality(reading: Reading, claim: Claim, slot: str = "") -> Iterator[Fault]:
     evidence, clause, slot = reading.evidence, reading.clause, slot or claim.kind
-    value, denied = claim.value, reading.is_denied(claim)
+    value, denied = claim.value, clause.denies(claim)
     if slot in ("parking", "internet"):
         value, denied = "no" if denied else "yes", False
     if clause.has("unknown") and not clause.of_kind("name"):
@@ -217,7 +217,8 @@ def check_money(reading: Reading, claim: Claim) -> Iterator[Fault]:
     evidence, clause = reading.evidence, reading.clause
     subjects = reading.subjects(claim, "price", "entrance fee")
     if not subjects or "price" not in subjects[0]:
-        yield from check_detail(reading, claim, "entrance fee")
+        for fault in check_detail(reading, claim, "entrance fee"):
+            yield fault._replace(right="") if fault.right == "free" else fault
         return
     subject = subjects[0]
     booking = evidence.booking_of(subject)
@@ -228,7 +229,11 @@ def check_money(reading: Reading, claim: Claim) -> Iterator[Fault]:
         len(clause.of_kind("money")) == 1 or is_true(subject, "price", claim.value)
     )
     if party == 1 or per_ticket or not (clause.has("total") or claim.value == total):
-        yield from check_detail(reading, claim, "price")
+        # After a booking for several, a bare sum could be meant for one ticket or for all.
+        unclear = booking and party > 1 and not per_ticket
+        yield from (
+            fault._replace(right="") if unclear else fault for fault in check_detail(reading, claim, "price")
+        )
     elif claim.value != total:
         right = total if subjects == evidence.shown and len(clause.of_kind("money")) == 1 else ""
         yield reading.fault(claim, f"is not the price of {party} tickets for {title_of(subject)}", right)

@@ -18,6 +18,7 @@ _CHECKS: dict[str, Callable[[Reading, Claim], Iterator[Fault]]] = {
     **dict.fromkeys((*QUALITIES, "entrance fee"), attributes.check_quality),
     **dict.fromkeys(("day", "station"), journeys.check_route),
     "car": lambda reading, claim: attributes.check_detail(reading, claim, "type"),
+    "department": attributes.check_department,
     "money": attributes.check_money,
     "time": journeys.check_time,
     "duration": journeys.check_duration,
@@ -36,6 +37,7 @@ def _clause_faults(reading: Reading) -> Iterator[Fault]:
     elif outcomes.says_booked(reading):
         yield from outcomes.check_booking(reading)
     else:
+        yield from outcomes.check_something_found(reading)
         yield from outcomes.check_refusal(reading)
         yield from outcomes.check_confirmation(reading)
     for claim in claims:

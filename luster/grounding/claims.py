@@ -56,6 +56,7 @@ _REFERENCE = re.compile(
     r"\b(?:[A-Z0-9]{8}|(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{8}|(?=\w*\d)(?=\d*[A-Z])[A-Z0-9]{6,})\b"
 )
 _STREET_ALONE = re.compile(rf"\b{_STREET}(?:,? {WORDS['district']})*\b")
+_ANY_CUISINE = re.compile(rf"(?<=[a-z,] )(?<!the )[A-Z][a-z]+(?= {WORDS['cuisine']}\b)")
 _PLAINLY_A_STREET = re.compile(r" (?:road|street|lane|avenue)\b")
 _CAPITALISED = re.compile(r"(?<![\w'])[A-Z][A-Za-z']*(?:(?: of the | of | & |[ -])[A-Z][A-Za-z']*)*(?!\w)")
 _LOWER_CASE_NAME = re.compile(
@@ -63,7 +64,7 @@ _LOWER_CASE_NAME = re.compile(
     rf"(?P<value>{_STREET_WORD}(?: {_STREET_WORD}){{0,2}}? {WORDS['venue']}|{_STREET_WORD})\b"
 )
 _ORDINARY, _VENUE_WORD = re.compile(WORDS["ordinary"]), re.compile(rf"\b{WORDS['venue']}\b")
-_DESCRIPTIVE = {"area", "price range", "type", "food", "parking", "internet", "entrance fee", "station"}
+_DESCRIPTIVE = {"area", "price range", "type", "food", "parking", "internet", "entrance fee"}
 
 
 def _bounded(source: str) -> re.Pattern[str]:
@@ -127,6 +128,7 @@ def _listed(venues: Venues) -> tuple[re.Pattern[str], list[tuple[str, str]]]:
         ("address", ""): _any_of([*values("address"), *(part for part in parts if " " in part)]),
         ("station", ""): _any_of(stations),
         **{("station", name): short for name, short in SHORT_STATIONS.items()},
+        ("department", ""): _any_of(values("department")),
         ("day", ""): _any_of(values("day")),
         ("food", ""): _any_of(values("food")),
         ("car", ""): rf"(?:{WORDS['colour']} )?{WORDS['make']}",
@@ -150,6 +152,7 @@ def _candidates(venues: Venues, text: str, lowered: str) -> Iterator[Claim]:
     for match in _REFERENCE.finditer(text):
         if not match[0].isalpha() or not (text.isupper() or _ORDINARY.fullmatch(match[0].lower())):
             yield Claim("ref", match[0].lower(), *match.span())
+    yield from (Claim("food", match[0].lower(), *match.span()) for match in _ANY_CUISINE.finditer(text))
     for match in _STREET_ALONE.finditer(lowered):
         if text[match.start() : match.end()].istitle() or _PLAINLY_A_STREET.search(match[0]):
             yield Claim("address", match[0], *match.span())
@@ -161,7 +164,7 @@ def _proper_names(text: str, lowered: str, claims: list[Claim]) -> Iterator[Clai
     for claim in claims:
         blank = "#" * (claim.end - claim.start)
         undescribed = undescribed[: claim.start] + blank + undescribed[claim.end :]
-        if claim.kind not in _DESCRIPTIVE:
+        if claim.kind not in _DESCRIPTIVE and claim.value != "cambridge":
             rest = rest[: claim.start] + blank + rest[claim.end :]
     for match in () if text.isupper() else _CAPITALISED.finditer(rest):
         start, end = match.span()

@@ -8,8 +8,10 @@ from luster.grounding.claims import Claim, find_claims, plain
 from luster.grounding.phrases import CUES, DOMAIN_CUES
 from luster.world.venues import Venues
 
-# It only looks back, so more text never moves a boundary.
-_BOUNDARY = re.compile(r"(?<=[.!?])(?<!\b[Ss]t\.)(?<!\b[ap]\.m\.)(?<!\b[Nn]o\.)(?<!\b[Rr]ef\.)\s+")
+# It looks only one character ahead, so more text never takes a boundary back.
+_BOUNDARY = re.compile(
+    r"(?<=[.!?])(?<!\b[Ss]t\.)(?<!\b[Rr]ef\.)(?:(?<![ap]\.m\.)(?<!\b[Nn]o\.)\s+|\s+(?=[A-Z]))"
+)
 
 
 def split_sentences(text: str) -> list[str]:
@@ -28,6 +30,11 @@ class Clause:
     def before(self, claim: Claim, pattern: str) -> bool:
         """Whether a pattern ends just where a claim starts."""
         return bool(re.search(rf"\b(?:{pattern}) $", self.text[max(0, claim.start - 40) : claim.start]))
+
+    def denies(self, claim: Claim) -> bool:
+        start = max(self.text.rfind(" and ", 0, claim.start), claim.start - 45, 0)
+        after = self.text[claim.end :].startswith((" is not", " isn't", " are not", " is unavailable"))
+        return after or bool(self.has("negation", start, claim.start))
 
     def of_kind(self, *kinds: str) -> list[Claim]:
         return [claim for claim in self.claims if claim.kind in kinds]

@@ -64,11 +64,10 @@ def check_time(reading: Reading, claim: Claim) -> Iterator[Fault]:
         # A time that was said before may be that of an earlier train.
         earlier = (is_true(entity, slot, claim.value) for entity in evidence.known for slot in slots)
         if reading.named or reading.topic or not (any(earlier) and evidence.was_said(claim, "assistant")):
-            listed = len(clause.of_kind("time")) > 1 and (
-                not slot or [time_slot(reading, t) for t in clause.of_kind("time")].count("") > 0
-            )
-            mendable = bool(slot) and not listed and not clause.before(claim, _BOUND)
-            yield reading.wrong(claim, slot or "time", subjects, mendable and not clause.has("span"))
+            slots = [time_slot(reading, time) for time in clause.of_kind("time")]
+            alone = "" not in slots and slots.count(slot) == 1
+            mendable = alone and not clause.before(claim, _BOUND) and not clause.has("span")
+            yield reading.wrong(claim, slot or "time", subjects, mendable)
 
 
 def _reads_as_wish(reading: Reading, claim: Claim, slot: str, subjects: list[Entity]) -> bool:
@@ -77,11 +76,9 @@ def _reads_as_wish(reading: Reading, claim: Claim, slot: str, subjects: list[Ent
     about_one = bool(subjects) and reading.is_about_one(claim, "leave at")
     if clause.before(claim, _BOUND):
         if about_one and slot and clause.before(claim, "after|before"):
-            return (subjects[0][slot] >= claim.value) == clause.before(claim, "after") or reading.is_denied(
-                claim
-            )
+            return (subjects[0][slot] >= claim.value) == clause.before(claim, "after") or clause.denies(claim)
         return True
-    if clause.before(claim, "your|requested|desired|to an?") or reading.is_denied(claim):
+    if clause.before(claim, "your|requested|desired|to an?") or clause.denies(claim):
         return True
     return not about_one and (clause.before(claim, "by") or clause.asks or bool(clause.has("supposed")))
 

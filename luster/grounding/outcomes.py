@@ -96,9 +96,20 @@ def check_nothing_found(reading: Reading) -> Iterator[Fault]:
         yield Fault("no match", f"It says that nothing was found, but the matches number {len(rows)}.")
 
 
+def check_something_found(reading: Reading) -> Iterator[Fault]:
+    evidence, clause = reading.evidence, reading.clause
+    # What the clause describes, if anything, is checked as an alternative to the search that failed.
+    empty = evidence.domain and not evidence.database.count and not clause.claims
+    if empty and clause.has("something_found") and not clause.has("others"):
+        yield Fault("choice", "It says that there are matches, and there are none.")
+
+
 def check_refusal(reading: Reading) -> Iterator[Fault]:
     evidence, clause = reading.evidence, reading.clause
     refusal = clause.has("refused")
+    if evidence.database.status == "unavailable" and clause.has("vacant"):
+        if not (refusal or clause.asks or clause.has("negation") or clause.has("supposed")):
+            yield Fault("booking", "It says that a slot is free, which the database does not show.")
     if not refusal or clause.asks or clause.has("supposed", 0, refusal.start()):
         return
     if evidence.database.status == "unavailable":
@@ -127,6 +138,8 @@ def _booking_meant(reading: Reading) -> Booking | None:
             return None
         return next(filter(None, map(evidence.booking_of, named[0])), None)
     domains = [domain for domain in reading.clause.domains if DOMAINS[domain].booking]
+    if reading.named and not domains and not evidence.turn.booking:
+        return None
     if evidence.domain in domains or (not domains and evidence.domain):
         domains = [evidence.domain] if _is_current(reading, evidence.domain) else []
     elif not domains:

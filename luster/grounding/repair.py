@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from luster.grounding.check import check_sentence, find_faults, omissions, receipt
 from luster.grounding.claims import plain
@@ -26,6 +27,9 @@ class _Response:
     sentences: list[str] = field(default_factory=list)
     topic: tuple[Entity, ...] = ()
 
+    def copy(self) -> Self:
+        return replace(self, sentences=list(self.sentences))
+
     def add(self, sentence: str) -> list[Fault]:
         """Add a sentence, with right values in place of wrong ones. If it must be left out, say why."""
         faults, topic = check_sentence(self.evidence, sentence, self.topic)
@@ -44,12 +48,14 @@ class _Response:
 
 
 def _opening(evidence: Evidence, sentences: Sequence[str]) -> _Response:
-    """The sentences that nothing will be put in front of: those before a question or a dropped one."""
-    response = _Response(evidence)
+    """The sentences that nothing will be put in front of: up to a dropped one, less closing questions."""
+    response, opening = _Response(evidence), _Response(evidence)
     for sentence in sentences:
-        if sentence.endswith("?") or response.add(sentence):
+        if response.add(sentence):
             break
-    return response
+        if not sentence.endswith("?"):
+            opening = response.copy()
+    return opening
 
 
 def _true_acts(evidence: Evidence) -> Iterator[Act]:
@@ -99,7 +105,7 @@ def _unsaid(evidence: Evidence, kept: str, dropped: list[Fault]) -> list[str]:
         return not kept or (act.domain != GENERAL and "sorry" not in kept.lower())
 
     acts = [act for act in acts if is_new(act)]
-    if turn.booking and "book" not in kept.lower() and "reserv" not in kept.lower():
+    if turn.booking and not CUES["confirms"].search(plain(kept)):
         details = turn.booking.details.items()
         acts += [Act("book", domain), *(Act("book", domain, *detail) for detail in details)]
     elif not turn.booking and kinds & {"booking", "ref"}:
@@ -158,10 +164,12 @@ def repair(venues: Venues, conversation: Conversation, turn: Turn) -> Turn:
     if not faults:
         return replace(turn, response=" ".join(sentences), repairs=())
 
+    if sentences and sentences[-1][-1] not in ".!?":
+        sentences[-1] += "."
     evidence = Evidence(venues, conversation, turn)
     response = _opening(evidence, sentences)
     rest = sentences[len(response.sentences) :]
-    trial = replace(response, sentences=list(response.sentences))
+    trial = response.copy()
     verdicts = [trial.add(sentence) for sentence in rest]
     dropped = [fault for verdict in verdicts for fault in verdict]
     kept = [sentence for sentence, verdict in zip(rest, verdicts, strict=True) if not verdict]

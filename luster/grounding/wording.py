@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from importlib.resources import files
 
 from luster.types import DONTCARE, GENERAL, Act
@@ -25,7 +26,8 @@ def _template(table: str, domain: str, slot: str, value: str = "") -> str:
 
 
 def _fill(template: str, slot: str, values: Sequence[str], conjunction: str = "and", of: str = "") -> str:
-    shown = _listed([display(slot, value) for value in values], conjunction)
+    nouns = _WORDING["type"] if slot == "type" else {}
+    shown = _listed([nouns.get(value.lower()) or display(slot, value) for value in values], conjunction)
     if re.match("[aeiou]", shown, re.IGNORECASE):
         template = template.replace(" a {}", " an {}")
     return template.format(shown, of=of)
@@ -33,21 +35,37 @@ def _fill(template: str, slot: str, values: Sequence[str], conjunction: str = "a
 
 def _phrases(table: str, domain: str, values: Values, conjunction: str = "and") -> list[str]:
     order = list(_WORDING[table])
-    slots = sorted((slot for slot in values if slot in order), key=order.index)
+    slots = sorted(
+        (slot for slot in values if slot in order),
+        key=lambda slot: (values[slot] == ["no"], order.index(slot)),
+    )
     return [
         _fill(_template(table, domain, slot, "|".join(values[slot])), slot, values[slot], conjunction)
         for slot in slots
     ]
 
 
-def _noun(domain: str, plural: bool = False) -> str:
-    return (
-        _WORDING["plural"].get(domain, f"{domain}s") if plural else _WORDING["singular"].get(domain, domain)
-    )
+def _merged(phrases: list[str]) -> list[str]:
+    """Phrases with a shared first word said once: "has 4 stars and free parking"."""
+    merged = []
+    for first, group in groupby(phrases, key=lambda phrase: phrase.split()[0]):
+        if first in ("is", "runs", "has", "with"):
+            rests = [phrase.removeprefix(f"{first} ") for phrase in group]
+            merged.append(f"{first} {_listed(rests) if first in ('has', 'with') else ' '.join(rests)}")
+        else:
+            merged += group
+    return merged
+
+
+def _noun(domain: str, values: Values, plural: bool = False) -> str:
+    if types := values.get("type"):
+        return _fill("{}s" if plural else "{}", "type", types, "or")
+    singular = _WORDING["singular"].get(domain, domain)
+    return _WORDING["plural"].get(domain, f"{singular}s") if plural else singular
 
 
 def _described(noun: str, domain: str, values: Values) -> str:
-    return " ".join([noun, *_phrases("modifier", domain, values, "or")])
+    return " ".join([noun, *_merged(_phrases("modifier", domain, values, "or"))])
 
 
 def _take_name(values: Values, conjunction: str = "and") -> str:
@@ -62,7 +80,7 @@ def _tell(intent: str, domain: str, values: Values) -> Iterator[str]:
         searched = (
             {} if name else {slot: values.pop(slot) for slot in list(values) if slot in _WORDING["predicate"]}
         )
-        found = _described(_noun(domain, plural=not one), domain, searched)
+        found = _described(_noun(domain, searched, plural=not one), domain, searched)
         yield _WORDING["other"]["one" if one else "many"].format(found if one else f"{counts[0]} {found}")
     described = {
         slot: values.pop(slot)
@@ -73,7 +91,7 @@ def _tell(intent: str, domain: str, values: Values) -> Iterator[str]:
         yield _WORDING["intent"][intent].format(name)
         name = ""
     if described:
-        yield f"{name or 'It'} {_listed(_phrases('predicate', domain, described))}."
+        yield f"{name or 'It'} {_listed(_merged(_phrases('predicate', domain, described)))}."
         name = ""
     if details := _phrases("modifier", domain, values):
         yield _WORDING["other"]["details"].format(" ".join(details))
@@ -88,10 +106,19 @@ def _say_intent(intent: str, domain: str, values: Values) -> Iterator[str]:
     if intent in ("inform", "recommend"):
         yield from _tell(intent, domain, values)
     elif intent == "nooffer":
-        yield template.format(_described(_noun(domain), domain, values) + ("" if values else " that matches"))
+        yield template.format(
+            _described(_noun(domain, values), domain, values) + ("" if values else " that matches")
+        )
     elif intent == "select":
         names = _take_name(values, "or")
-        options = names or (values and _described("one", domain, values))
+        options = names or (
+            values
+            and _described(
+                _fill(" a {}", "type", values["type"], "or")[1:] if "type" in values else "one",
+                domain,
+                values,
+            )
+        )
         yield template.format(options) if options else _WORDING["other"]["choose"]
     else:
         name = _take_name(values) or (f"a {domain}" if DOMAINS[domain].dispatched else "it")
