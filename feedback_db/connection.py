@@ -1,16 +1,18 @@
 """Transactions on the SQLite file, for any number of threads and processes."""
 
+from __future__ import annotations
+
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-
-from filelock import FileLock
-from sqlite_utils import Database
+from typing import TYPE_CHECKING
 
 from feedback_db.records import StoreError
-from feedback_db.schema import migrations
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 BUSY_TIMEOUT_MILLISECONDS = 30_000
 
@@ -19,6 +21,11 @@ class Connections:
     """One connection for each thread, because a `Database` belongs to the thread that opened it."""
 
     def __init__(self, path: Path) -> None:
+        # sqlite-utils imports pandas, which a command that opens no store should not wait for.
+        from filelock import FileLock
+
+        from feedback_db.schema import VERSION, migrations
+
         self.path = path
         self._local = threading.local()
         # SQLite does not wait for its lock when it switches to WAL, so first openers take turns.
@@ -26,6 +33,8 @@ class Connections:
             db = self._database()
             db.enable_wal()
             migrations.apply(db)
+            if len(migrations.applied(db)) > VERSION:
+                raise StoreError(f"A newer version of LUSTER wrote {path}. Upgrade to use it.")
 
     def reading(self) -> AbstractContextManager[Database]:
         """A view of one moment, which writers neither change nor wait for."""
@@ -49,6 +58,8 @@ class Connections:
 
     def _database(self) -> Database:
         if not hasattr(self._local, "db"):
+            from sqlite_utils import Database
+
             db = Database(self.path, execute_plugins=False)
             db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MILLISECONDS}")
             db.execute("PRAGMA foreign_keys = ON")

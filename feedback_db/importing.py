@@ -71,7 +71,7 @@ def _format_of(first: Line) -> str:
     if text.lstrip().startswith("{"):
         # Inside a JSON string these quotes would be escaped, so only a key can match.
         return "full" if re.search(rf'[{{,]\s*"{full.VERSION_KEY}"\s*:', text) else "trl"
-    if re.match(r'\s*"?(USER|SYSTEM)\b', text):
+    if re.match(r'\s*"?(USER|SYSTEM)\b', text, re.IGNORECASE):
         return "uss"
     raise StoreError(
         f"line {number}: expected a JSON object on each line (trl's preference pairs, or a full export), "

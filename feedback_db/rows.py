@@ -1,13 +1,16 @@
 """Records to rows and back. The caller holds the transaction."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from typing import Any
-
-from sqlite_utils import Database
+from typing import TYPE_CHECKING, Any
 
 from feedback_db.records import Comparison, Json, Label, Reply, Side, UserMessage, Utterance
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 
 def now() -> str:

@@ -38,6 +38,11 @@ def require_room(messages: int) -> None:
         raise StoreError(f"A conversation holds at most {MAX_MESSAGES:,} user messages.")
 
 
+def require_text(text: str) -> None:
+    if not text.strip():
+        raise StoreError("A user message is empty.")
+
+
 def require_thread(mode: Mode, thread: Thread) -> None:
     if thread not in THREADS[mode]:
         raise StoreError(f"A comparison in {mode} mode has no thread {thread!r}.")

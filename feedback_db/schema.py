@@ -2,6 +2,7 @@
 
 from sqlite_utils import Database, Migrations
 
+VERSION = 1  # the number of migrations
 migrations = Migrations("feedback")
 
 

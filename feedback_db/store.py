@@ -1,13 +1,13 @@
 """The store: every chat and label goes in and comes out through it."""
 
+from __future__ import annotations
+
 import hashlib
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
-
-from sqlite_utils import Database
+from typing import TYPE_CHECKING, NamedTuple
 
 from feedback_db import rules
 from feedback_db.connection import Connections
@@ -26,6 +26,9 @@ from feedback_db.records import (
 )
 from feedback_db.rows import insert, insert_comparison, insert_message, insert_reply, now, read_comparisons
 from feedback_db.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 DEFAULT_SELECTION = (HUMAN, "import")
 
@@ -124,6 +127,7 @@ class Store:
     ) -> list[int]:
         """Save a user message in each of the threads, and give its id in each."""
         with self._changing(author, comparison_id) as (db, comparison):
+            rules.require_text(text)
             rules.require_room(len(comparison.messages) + len(threads))
             for thread in threads:
                 rules.require_thread(comparison.mode, thread)

@@ -92,6 +92,7 @@ class ComparisonEntry(_Entry):
         """Refuse what the store would never have written. Labels are checked against the stored rows."""
         rules.require_room(len(self.messages))
         for message in self.messages:
+            rules.require_text(message.text)
             rules.require_thread(self.mode, message.thread)
             if message.continued and message.continued not in message.replies:
                 raise StoreError("A message continues with a reply that it does not have.")

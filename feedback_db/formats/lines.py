@@ -47,4 +47,6 @@ def first_fault(error: ValidationError) -> str:
         cause = fault["ctx"]["error"].replace("line 1 ", "")
         return f"it is not one whole JSON object ({cause}). JSON Lines has one object on each line."
     place = ".".join(map(str, fault["loc"]))
-    return f"{place}: {fault['msg']}." if place else f"{fault['msg']}."
+    given = fault["input"]
+    told = f", not {given!r:.40}" if fault["msg"].startswith("Input should") else ""
+    return f"{place or 'the line'}: {fault['msg']}{told}."

@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 from statistics import fmean
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from feedback_db.formats.full import ComparisonEntry, LabelEntry, MessageEntry, ReplyEntry, answered
 from feedback_db.formats.lines import Line, at_line
@@ -28,15 +28,18 @@ class Chat(BaseModel):
 class _Pair(BaseModel):
     chosen: list[ChatMessage]
     rejected: list[ChatMessage]
-    prompt: list[ChatMessage] | str | None = None
+    # As in trl, a prompt that is plain text only repeats what the two conversations hold.
+    prompt: Annotated[
+        list[ChatMessage], BeforeValidator(lambda p: [] if isinstance(p, str | None) else p)
+    ] = []
 
 
 def read(lines: Iterable[Line], source: str, skipped: Counter[str]) -> Iterator[tuple[int, ComparisonEntry]]:
     for number, text in lines:
         with at_line(number):
             pair = _Pair.model_validate_json(text)
-            # As in trl, a prompt that is plain text only repeats what the two conversations hold.
-            prompt = pair.prompt if isinstance(pair.prompt, list) else []
+            repeated = pair.prompt == pair.chosen[: len(pair.prompt)] == pair.rejected[: len(pair.prompt)]
+            prompt = [] if repeated else pair.prompt
             if pair.chosen == pair.rejected:
                 skipped["pairs whose two sides are identical"] += 1
                 continue

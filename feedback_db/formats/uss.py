@@ -23,14 +23,18 @@ def read(lines: Iterable[Line], source: str, skipped: Counter[str]) -> Iterator[
     speeches: list[_Speech] = []
     start = previous = 0
     for number, text in lines:
-        if not speeches:
-            start = number
-        elif number > previous + 1:
-            break  # a blank line ends a dialogue
-        previous = number
         with at_line(number):
             speech = _parse(text)
-        if speech.role == "USER" and speech.text == "OVERALL":
+        overall = speech.role == "USER" and speech.text == "OVERALL"
+        if not speeches:
+            start = number
+        elif number > previous + 1 and speech.role == "USER" and not overall:
+            raise StoreError(
+                f"line {previous + 1}: it is blank, but the dialogue from line {start} has had no OVERALL "
+                "line. Add that line, or remove the blank one."
+            )
+        previous = number
+        if overall:
             yield start, _dialogue(speeches, speech.scores, source, skipped)
             speeches = []
         elif speeches and speeches[-1].role == speech.role:
@@ -46,8 +50,11 @@ def read(lines: Iterable[Line], source: str, skipped: Counter[str]) -> Iterator[
 
 def _parse(line: str) -> _Speech:
     role, *cells = map(_unquoted, line.split("\t"))
-    if role not in ("USER", "SYSTEM") or len(cells) < (3 if role == "USER" else 1):
-        raise StoreError("expected USER or SYSTEM, text, act and ratings, with a tab between each.")
+    role = role.upper()
+    if not cells or (role == "USER" and len(cells) < 3):
+        raise StoreError("expected role, text, act and ratings on one line, with a tab between each.")
+    if role not in ("USER", "SYSTEM"):
+        raise StoreError(f"the role is USER or SYSTEM, not {role[:40]!r}.")
     ratings = cells[2] if len(cells) > 2 else ""
     if not re.fullmatch(r"([1-5]( *, *[1-5])*)?", ratings):
         raise StoreError(f"ratings are numbers from 1 to 5 with commas between, not {ratings[:40]!r}.")

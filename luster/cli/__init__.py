@@ -12,7 +12,6 @@ from importlib import import_module
 from typing import Any
 
 import click
-from tabulate import tabulate
 
 from feedback_db import StoreError
 from luster.types import LusterError
@@ -30,6 +29,8 @@ def print_json(value: Any) -> None:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    from tabulate import tabulate
+
     click.echo(tabulate(rows, headers, intfmt=","))
 
 

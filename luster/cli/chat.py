@@ -7,7 +7,6 @@ import click
 
 from luster.cli import json_option, print_json
 from luster.cli.answering import answering_options, decoded, input_lines, report_failure
-from luster.systems.registry import load_system
 from luster.types import (
     EXPLORING,
     GREEDY,
@@ -27,6 +26,8 @@ from luster.types import (
 @json_option
 def command(name: str, sample: bool, seed: int, internals: bool, as_json: bool) -> None:
     """Chat on standard input. An empty line starts a new conversation."""
+    from luster.systems.registry import load_system
+
     system, sampling = load_system(name), EXPLORING if sample else GREEDY
     conversation, failed = Conversation(seed=seed), False
     _prompt(f"Chatting with {system.name}. An empty line starts again, and Ctrl-D ends.\n")
@@ -42,10 +43,10 @@ def command(name: str, sample: bool, seed: int, internals: bool, as_json: bool) 
                 [turn] = finished_turns(system, [asked], sampling, seed + number)
                 print_json(turn.to_json())
             else:
-                turn = stream(system.respond([asked], sampling, seed + number))
+                turn = _stream(system.respond([asked], sampling, seed + number))
             if internals:
                 click.secho(
-                    "\n".join(f"  {step:<9} {told}" for step, told in steps(turn)), dim=True, err=True
+                    "\n".join(f"  {step:<9} {told}" for step, told in _steps(turn)), dim=True, err=True
                 )
             conversation = asked.with_turn(turn)
         except LusterError as error:
@@ -63,23 +64,19 @@ def _prompt(notice: str = "") -> None:
         click.echo(notice + click.style("> ", bold=True), nl=False, err=True)
 
 
-def stream(updates: Iterator[Update]) -> Turn:
-    """Print one conversation's response as it grows."""
+def _stream(updates: Iterator[Update]) -> Turn:
+    """Print one conversation's response as it grows: each update starts with what the last one held."""
     shown = ""
     for update in updates:
         if update.error:
             click.echo(nl=bool(shown))
             raise update.error
-        response = update.turn.response
-        if response.startswith(shown):
-            click.echo(response[len(shown) :], nl=update.done)
-            shown = response
-        elif update.done:
-            click.echo(f"\nCorrection: {response}")
+        click.echo(update.turn.response[len(shown) :], nl=update.done)
+        shown = update.turn.response or shown
     return update.turn
 
 
-def steps(turn: Turn) -> Iterator[tuple[str, str]]:
+def _steps(turn: Turn) -> Iterator[tuple[str, str]]:
     """The parts that the system filled in, in the order that it took them."""
     if turn.emotion:
         yield "emotion", _with_confidence(turn, "emotion", turn.emotion)

@@ -9,7 +9,6 @@ from feedback_db import Context, Utterance
 from luster.cli import json_option, print_json
 from luster.cli.answering import answering_options, decoded, input_lines, report_failure
 from luster.feedback import conversation_of
-from luster.systems.registry import load_system
 from luster.types import (
     EXPLORING,
     GREEDY,
@@ -35,11 +34,13 @@ MAX_LINE_BYTES = 200_000
 )
 @json_option
 def command(name: str, sample: bool, seed: int, batch_size: int, as_json: bool) -> None:
-    """Answer JSON lines of {"messages": [{"role", "content"}]}, in order.
+    """Answer a file of conversations, batched and in order.
 
-    Each line of standard input gets one line of output. A bad line gets an error, the others are still
-    answered, and the exit code is 1.
+    Each line of standard input, {"messages": [{"role", "content"}]}, gets one line of output.
+    A bad line gets an error, the others are still answered, and the exit code is 1.
     """
+    from luster.systems.registry import load_system
+
     system, sampling = load_system(name), EXPLORING if sample else GREEDY
     lines = ((number, line) for number, line in input_lines() if line.strip())
     failed = False

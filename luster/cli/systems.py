@@ -3,13 +3,14 @@
 import click
 
 from luster.cli import json_option, print_json, print_table
-from luster.systems.registry import list_systems
 
 
 @click.command("systems")
 @json_option
 def command(as_json: bool) -> None:
-    """List the systems, and whether each can answer without a download."""
+    """List the systems. One that is not ready needs a download first."""
+    from luster.systems.registry import list_systems
+
     systems = list_systems()
     if as_json:
         print_json([system._asdict() for system in systems])
