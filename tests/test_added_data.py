@@ -65,7 +65,7 @@ def test_scripted_replies_are_grounded_in_the_real_world_and_can_be_taught(venue
 def test_a_scripted_reply_says_every_value_of_its_acts(scripted):
     for turn in turns(scripted):
         values = (act.value for act in turn.actions if act.slot not in ("parking", "internet"))
-        assert all(value.lower() in turn.response.lower() for value in values), turn
+        assert all(value.lower().rstrip(",") in turn.response.lower() for value in values), turn
 
 
 def test_complaints_are_varied_and_answered_with_an_apology_first(scripted):
@@ -100,13 +100,16 @@ def test_casual_typing_keeps_times_and_prices():
 
 
 def agreements(turn):
-    """For each value that a turn's acts give: whether the reply says it, and whether the model was shown it."""
+    """For each value of a turn's acts: whether the reply says it, and whether the model was shown it."""
     shown = [*(turn.state or {}).get(turn.domain, {}).items()]
     if turn.database:
         shown += (turn.database.entity or {}).items()
         shown += [("ref", turn.database.booking.reference)] if turn.database.booking else []
     shown = {(slot, display(slot, value)) for slot, value in shown}
-    return [(act.value.lower() in turn.response.lower(), act[2:] in shown) for act in turn.actions or ()]
+    return [
+        (bool(re.search(rf"\b{re.escape(act.value)}\b", turn.response, re.IGNORECASE)), act[2:] in shown)
+        for act in turn.actions or ()
+    ]
 
 
 def assert_consistent(before, after):

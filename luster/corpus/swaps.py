@@ -1,6 +1,6 @@
 """Swapping the facts of a prepared dialogue for others, so that a model learns to copy them.
 
-A swap is made in every text and field at once, and only when nothing would be left that tells of the old fact.
+A swap is made in every text and field at once, and only when no trace of the old fact would be left.
 """
 
 import re
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
-from luster.types import Booking, DatabaseResult, Dialogue, Entity, Exchange, Slots, Turn
+from luster.types import DONTCARE, Booking, DatabaseResult, Dialogue, Entity, Exchange, Slots, Turn
 from luster.world.bookings import new_reference
 from luster.world.ontology import DOMAINS, PLACE_SLOTS, TIME_SLOTS
 from luster.world.spelling import clock_time, display, minutes
@@ -25,7 +25,7 @@ _LOOSE_TIME = re.compile(
     re.IGNORECASE,
 )
 _CODE = re.compile(r"\b\w{6,11}\b")
-_NAME_SLOTS = {"name", *PLACE_SLOTS}
+_NAME_SLOTS = frozenset({"name", *PLACE_SLOTS})
 # Words of a name that may stay behind when the name goes.
 _GENERIC = {"the", "and", "cambridge", "hotel", "guest", "house", "guesthouse", "restaurant", "college"}
 _GENERIC |= {"museum", "city", "centre", "bed", "breakfast", "park", "theatre", "pool", "cinema"}
@@ -84,16 +84,15 @@ def _entities(dialogue: Dialogue) -> list[Entity]:
     return [found.entity for found in results if found and found.entity]
 
 
-def _spelled_out(dialogue: Dialogue, slots: frozenset[str], read: Callable[[str], Iterator[str]]) -> bool:
-    """Whether `read` finds every value that the states hold for these slots in the texts before them."""
-    said = {"dontcare"}
+def _unspelled(dialogue: Dialogue, slots: frozenset[str], read: Callable[[str], Iterator[str]]) -> set[str]:
+    """The values of these slots that a state holds before `read` has found them in a text."""
+    said, unspelled = {DONTCARE}, set()
     for exchange in dialogue.exchanges:
         said.update(read(exchange.user))
-        held = (filled.items() for filled in (exchange.turn.state or {}).values())
-        if any(slot in slots and value not in said for pairs in held for slot, value in pairs):
-            return False
+        for filled in (exchange.turn.state or {}).values():
+            unspelled |= {value for slot, value in filled.items() if slot in slots} - said
         said.update(read(exchange.turn.response))
-    return True
+    return unspelled
 
 
 def _in_case_of(old: str, new: str) -> str:
@@ -136,7 +135,7 @@ def new_days(dialogue: Dialogue, rng: Random) -> Swap | None:
     slots, shift = frozenset({"day", "book day"}), rng.randrange(1, len(DAYS))
     if any(map(_LOOSE_DAY.search, _texts(dialogue))):
         return None
-    if not _spelled_out(dialogue, slots, lambda text: map(str.lower, _DAY.findall(text))):
+    if _unspelled(dialogue, slots, lambda text: map(str.lower, _DAY.findall(text))):
         return None
 
     def moved(day: re.Match[str]) -> str:
@@ -151,7 +150,7 @@ def new_times(dialogue: Dialogue, rng: Random) -> Swap | None:
     def read(text: str) -> Iterator[str]:
         return (clock_time(time) or time for time in CLOCK.findall(text))
 
-    if any(map(_LOOSE_TIME.search, _texts(dialogue))) or not _spelled_out(dialogue, TIME_SLOTS, read):
+    if any(map(_LOOSE_TIME.search, _texts(dialogue))) or _unspelled(dialogue, TIME_SLOTS, read):
         return None
     shown = (entity[slot] for entity in _entities(dialogue) for slot in TIME_SLOTS if slot in entity)
     times = [minutes(time) for text in (*_texts(dialogue), *shown) for time in read(text)]
@@ -167,7 +166,11 @@ def new_times(dialogue: Dialogue, rng: Random) -> Swap | None:
 
 
 def new_names(dialogue: Dialogue, venues: Venues, rng: Random) -> Swap:
-    """Venues renamed after others of their type. They keep their attributes, which only the database step shows."""
+    """Venues renamed after others of their type. They keep their own attributes."""
+
+    def read(text: str) -> Iterator[str]:
+        return (mention.entities[0].get("name", "") for mention in venues.mentions(text))
+
     texts = list(_texts(dialogue))
     spoken = {
         entity["name"]: entity
@@ -179,6 +182,8 @@ def new_names(dialogue: Dialogue, venues: Venues, rng: Random) -> Swap:
     taken = {*spoken, *(entity.get("name") for entity in _entities(dialogue))}
     rest = " ".join(_renamed(venues, text, dict.fromkeys(spoken, "")) for text in texts).lower()
     leftovers = {word[:4] for word in re.findall(r"\w+", rest)}
+    addresses = " ".join(entity.get("address", "") for entity in _entities(dialogue))
+    staying = {*read(addresses), *_unspelled(dialogue, _NAME_SLOTS, read)}
     names = {}
     for name, entity in spoken.items():
         rows = venues.rows(entity["domain"])
@@ -186,10 +191,10 @@ def new_names(dialogue: Dialogue, venues: Venues, rng: Random) -> Swap:
             row["name"] for row in rows if row.get("type") == entity.get("type") and row["name"] not in taken
         ]
         own_words = {word[:4] for word in re.findall(r"\w{3,}", name) if word not in _GENERIC}
-        if others and not own_words & leftovers:
+        if others and not own_words & leftovers and name not in staying:
             names[name] = rng.choice(others)
             taken.add(names[name])
-    return Swap(lambda text: _renamed(venues, text, names), frozenset(_NAME_SLOTS))
+    return Swap(lambda text: _renamed(venues, text, names), _NAME_SLOTS)
 
 
 def _renamed(venues: Venues, text: str, names: dict[str, str]) -> str:

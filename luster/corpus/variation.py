@@ -31,14 +31,19 @@ _PLEASANTRY = re.compile(
 )
 
 
-def vary(dialogue: Dialogue, venues: Venues, rng: Random) -> Dialogue:
+def swap_facts(dialogue: Dialogue, venues: Venues, rng: Random) -> Dialogue:
+    """With fresh references, and often other codes, names, days and times. Its entities may be fictions."""
     dialogue = new_codes(dialogue, rng, everything=rng.random() < _SWAP_CHANCE).applied(dialogue)
     if rng.random() < _SWAP_CHANCE / 2:
         dialogue = new_names(dialogue, venues, rng).applied(dialogue)
     for draw in (new_days, new_times):
         if rng.random() < _SWAP_CHANCE and (swap := draw(dialogue, rng)):
             dialogue = swap.applied(dialogue)
-    exchanges = dialogue.exchanges
+    return dialogue
+
+
+def vary(dialogue: Dialogue, venues: Venues, rng: Random) -> Dialogue:
+    exchanges = swap_facts(dialogue, venues, rng).exchanges
     if rng.random() < _REWORDED_SHARE:
         typing = rng.choice((0.1, 0.1, 0.9))
         before = [Turn(), *(exchange.turn for exchange in exchanges)]

@@ -3,8 +3,8 @@
 from contextlib import suppress
 from random import Random
 
-from luster.corpus.scripted.agent import Move, Wish
-from luster.corpus.scripted.errands import VENUE_DOMAINS, ride, seek_help, travel, visit
+from luster.corpus.scripted.agent import EMERGENCIES, Move, Wish
+from luster.corpus.scripted.errands import VENUE_DOMAINS, foretell, look_back, ride, seek_help, travel, visit
 from luster.corpus.scripted.scene import Derailed, Scene
 from luster.types import GENERAL, Dialogue
 from luster.world.venues import Venues
@@ -34,13 +34,28 @@ def _act_out(scene: Scene) -> None:
     )
     if "taxi" not in domains and scene.chance(0.25 * len(set(domains) & set(VENUE_DOMAINS))):
         domains.append("taxi")
+    foretold = {}
+    if (
+        len(domains) > 1
+        and domains[1] in VENUE_DOMAINS
+        and domains[0] not in EMERGENCIES
+        and scene.chance(0.2)
+    ):
+        foretold[domains[1]] = foretell(scene, domains[1])
     for domain in domains:
         if scene.chance(0.08):
             wish = rng.choice(_ASIDES)
             scene.play(Move(wish, GENERAL, scene.phrase(f"user.{wish}")))
-        _ERRANDS.get(domain, visit)(scene, domain)
+        if domain in VENUE_DOMAINS:
+            visit(scene, domain, foretold.get(domain))
+        else:
+            _ERRANDS[domain](scene, domain)
         if scene.last.did("reqmore") and scene.last.conduct != "apologetic" and scene.chance(0.08):
             scene.play(Move("thanks", GENERAL, scene.phrase("satisfied.thanks"), emotion="satisfied"))
+        elif domain != domains[-1] and "anything else" in scene.last.text and scene.chance(0.1):
+            scene.play(Move("more", GENERAL, scene.phrase("user.more")))
+    if domains[0] in VENUE_DOMAINS and len(domains) > 1 and scene.chance(0.25):
+        look_back(scene, domains[0])
     if scene.chance(0.6):
         if scene.chance(scene.temper):
             rule, emotion = "complaint.goodbye", "dissatisfied"

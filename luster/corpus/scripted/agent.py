@@ -10,8 +10,9 @@ from luster.world.ontology import DOMAINS, TIME_SLOTS
 from luster.world.spelling import display
 
 Wish = (
-    Literal["search", "another", "ask", "unknown", "book", "decline", "recall", "complain"]
-    | Literal["greeting", "abilities", "off_topic", "unclear", "thanks", "goodbye"]
+    Literal["search", "suggest", "another", "ask", "unknown", "complain"]
+    | Literal["book", "rebook", "decline", "recall", "cancel"]
+    | Literal["greeting", "abilities", "off_topic", "unclear", "thanks", "more", "goodbye"]
 )
 EMERGENCIES = ("police", "hospital")
 CONDUCT_FOR = {
@@ -69,14 +70,20 @@ class Reply:
     def requested(self) -> list[str]:
         return [act.slot for act in self.acts if act.intent == "request"]
 
+    @property
+    def offered_details(self) -> bool:
+        return self.text.endswith(("details?", "information?", "about it?"))
+
     def did(self, intent: str) -> bool:
         return any(act.intent == intent for act in self.acts)
 
     def _values(self) -> Slots:
         known = self.slots | self.entity
         values = {slot: display(slot, value) for slot, value in known.items()}
+        kind = first_rule(f"kind.{known.get('type')}")
         one_person = known.get("book people") == "1"
         return values | {
+            "venue": phrase(self.rng, kind) if kind else "",
             "choice": str(self.database.count),
             "ref": self.database.booking.reference if self.database.booking else "",
             "people": "person" if one_person else "people",
@@ -109,10 +116,8 @@ class Reply:
 
     def _acknowledge(self) -> None:
         emotion = self.move.emotion
-        if (
-            emotion == "neutral"
-            or emotion == "satisfied"
-            and (self.domain == GENERAL or self.rng.random() < 0.7)
+        if emotion == "neutral" or (
+            emotion == "satisfied" and (self.domain == GENERAL or self.rng.random() < 0.7)
         ):
             return
         parting = self.move.wish == "goodbye"
@@ -160,8 +165,8 @@ class Reply:
             self._close()
         elif wish == "greeting":
             self._close("agent.invite" if self.text else "agent.hello", "greet")
-        elif wish == "unclear":
-            self._close("agent.unclear")
+        elif wish in ("unclear", "more"):
+            self._close(f"agent.{'invite' if wish == 'more' else wish}")
         else:
             if wish == "off_topic":
                 self._bad_news("agent.off_topic")
@@ -179,7 +184,12 @@ class Reply:
             self._say("agent.declined")
             self._answer()
             self._close()
-        elif wish in ("book", "recall") or DOMAINS[self.domain].dispatched:
+        elif wish == "cancel":
+            self._bad_news("agent.cancel")
+            if "phone" in self.entity:
+                self._say("agent.call")
+            self._close()
+        elif wish in ("book", "rebook", "recall") or DOMAINS[self.domain].dispatched:
             self._book()
         elif self.domain in EMERGENCIES:
             self._say("offer.department" if "department" in self.entity else f"offer.{self.domain}")
@@ -198,12 +208,7 @@ class Reply:
             return route + ["leave at"] * (not TIME_SLOTS & set(self.slots))
         open_slots = [slot for slot in _NARROWING[self.domain] if slot not in self.slots]
         asked_before = self.previous and self.previous.requested and len(self.slots) > 1
-        if (
-            self.database.count <= _FEW_ENOUGH
-            or self.move.wish == "another"
-            or self.move.asks
-            or asked_before
-        ):
+        if self.database.count <= _FEW_ENOUGH or self.move.wish != "search" or self.move.asks or asked_before:
             return []
         return open_slots[: self.rng.choice((1, 1, 2))]
 
@@ -264,6 +269,8 @@ class Reply:
         self._bad_news("agent.no_match", thing=" ".join(["a", noun, *traits]))
         if "name" in wishes:
             self._close("agent.other_name")
+        elif domain.timetabled:
+            self._close("agent.other_journey")
         else:
             slot = next((slot for slot in reversed(self.move.slots) if slot in wishes), next(iter(wishes)))
             self._act("request", slot)
@@ -284,6 +291,8 @@ class Reply:
             self._say("booking.car" if dispatched else f"booking.{DOMAINS[self.domain].key} stands")
         else:
             self._act("book")
+            if self.move.wish == "rebook":
+                self._say("booking.changed")
             self._say(f"booking.{self.domain}" if not dispatched else self._journey_rule())
         if not dispatched:
             self._say("booking.reference")

@@ -33,6 +33,9 @@ class Errand:
         return self.scene.play(Move(wish, self.domain, text, slots or {}, emotion=emotion))
 
     def begin(self, move: Move) -> Reply:
+        if self.scene.foreseen:
+            move = replace(move, text=joined(move.text, self.scene.foreseen))
+            self.scene.foreseen = ""
         if self.chance(0.5 if self.scene.state else 0.2):
             lead_in = self.phrase("user.also" if self.scene.state else "user.hello")
             move = replace(move, text=joined(lead_in, move.text))
@@ -85,6 +88,8 @@ class Errand:
             given = {slot: wishes[slot] for slot in asked if slot in wishes}
             if "leave at" in asked and "arrive by" in wishes:
                 given["arrive by"] = wishes["arrive by"]
+            if wish == "search" and not DOMAINS[self.domain].timetabled and self.chance(0.08):
+                return self.play("suggest", self.phrase("user.suggest"))
             if not given:
                 rule = "user.any" if len(asked) == 1 else "user.any_of_them"
                 text = self.phrase(rule, topic=self.phrase(f"choice_of.{asked[0]}"))
@@ -105,7 +110,7 @@ class Errand:
         words = self.voice.part(slot, value, "bare")
         emotion = self.rng.choice(("neutral", "neutral", "apologetic", "dissatisfied"))
         if emotion == "neutral":
-            rule = "user.rebook" if wish == "book" and self.chance(0.6) else "user.instead"
+            rule = "user.rebook" if wish == "rebook" and self.chance(0.6) else "user.instead"
             text = joined(self.phrase("neutral.change"), self.phrase(rule, words=words))
         else:
             old = self.voice.value(slot, self.slots[slot])
@@ -159,6 +164,8 @@ class Errand:
             )
         if self.chance(0.12):
             text = joined(text, self.phrase("user.reference"))
+        elif "book day" in wishes and "book day" not in self.slots | given and self.chance(0.15):
+            text = joined(text, self.phrase("user.no_day"))
         if "name" in self.entity:
             given["name"] = self.entity["name"]
         self.see_booking_through(
@@ -170,7 +177,7 @@ class Errand:
         reply = self.supply("book", reply, wishes)
         if reply.did("book") and self.chance(0.15):
             slot = self.rng.choice(list(wishes))
-            reply = self.change("book", slot, self.draw(slot), entity)
+            reply = self.change("rebook", slot, self.draw(slot), entity)
         while reply.did("nobook"):
             if self.chance(0.1):
                 self.scene.play(Move("decline", self.domain, self.phrase("user.give_up"), about=entity))
@@ -185,3 +192,5 @@ class Errand:
             raise Derailed
         if self.chance(0.08):
             self.scene.play(Move("recall", self.domain, self.phrase("user.recall"), about=entity))
+        elif self.chance(0.03):
+            self.scene.play(Move("cancel", self.domain, self.phrase("user.cancel"), about=entity))

@@ -14,19 +14,28 @@ _CONTACT = ("phone", "address", "postcode")
 _TRIES = 8
 
 
-def visit(scene: Scene, domain: str) -> None:
-    """Find a restaurant, a place to stay or an attraction."""
+def visit(scene: Scene, domain: str, foretold: Slots | None = None) -> None:
+    """Find a restaurant, a place to stay or an attraction, perhaps with wishes `foretold` earlier."""
     errand = Errand(scene, domain)
     askable = [*_CONTACT, *(slot for slot in DOMAINS[domain].attributes if slot != "name")]
     askable = list(dict.fromkeys(askable)) if scene.chance(0.7) else list(_CONTACT)
     target = scene.rng.choice(scene.venues.rows(domain))
-    if scene.chance(0.25):
+    if foretold:
+        target = scene.rng.choice(scene.venues.query(domain, foretold))
+        text = scene.phrase("user.resume", other=scene.phrase(f"short.{domain}"))
+        _find_match(errand, errand.play("search", text, foretold), {}, target)
+    elif scene.chance(0.25):
         if _call_by_name(errand, target, askable):
             return
     else:
         _search(errand, target, askable)
-        while scene.chance(0.22):
-            _ask_for_another(errand, "user.another")
+        for _ in range(min(2, max(1, scene.last.database.count - 1))):
+            if scene.chance(0.18):
+                _ask_for_another(errand, "user.another")
+    if scene.last.offered_details and scene.chance(0.3):
+        asks = ("address", "phone", "entrance fee")
+        known = tuple(slot for slot in asks if slot in errand.entity)
+        scene.play(Move("ask", domain, scene.phrase("user.tell_more"), asks=known, about=errand.entity))
     for probability in (0.5, 0.15):
         if scene.chance(probability):
             errand.ask(askable)
@@ -36,6 +45,25 @@ def visit(scene: Scene, domain: str) -> None:
         errand.book_or_decline(0.7)
         if scene.chance(0.15):
             errand.ask(askable)
+
+
+def foretell(scene: Scene, domain: str) -> Slots:
+    """Wishes for a later errand, which the user adds to the opening message of this one."""
+    target = scene.rng.choice(scene.venues.rows(domain))
+    slots = scene.rng.sample([slot for slot in ("area", "price range", "food") if slot in target], 1)
+    wishes = {slot: target[slot] for slot in slots} | (
+        {"type": target["type"]} if domain == "attraction" else {}
+    )
+    scene.foreseen = scene.phrase("user.as_well", thing=scene.voice(domain).thing(wishes))
+    return wishes
+
+
+def look_back(scene: Scene, domain: str) -> None:
+    """Return to an earlier errand's venue with a question."""
+    errand = Errand(scene, domain)
+    asks = errand.pick_questions(_CONTACT)
+    text = scene.phrase("user.back", topics=errand.voice.topics(asks), other=domain)
+    scene.play(Move("ask", domain, text, asks=tuple(asks), about=errand.entity))
 
 
 def _call_by_name(errand: Errand, target: Entity, askable: list[str]) -> bool:
@@ -131,8 +159,8 @@ def _find_match(errand: Errand, reply: Reply, wishes: Slots, target: Entity) -> 
         ]
         if not unmet:
             break
-        slot = reply.requested[0] if reply.requested[0] in unmet else errand.rng.choice(unmet)
-        if errand.chance(0.3):
+        slot = next((slot for slot in (*reply.requested, "destination") if slot in unmet), unmet[-1])
+        if slot != "destination" and errand.chance(0.3):
             text = errand.phrase("user.relax", topic=errand.phrase(f"choice_of.{slot}"))
             reply = errand.play("search", text, {slot: DONTCARE})
         else:
@@ -159,6 +187,8 @@ def travel(scene: Scene, domain: str) -> None:
     time_slot = scene.rng.choice(("leave at", "arrive by"))
     if scene.chance(0.93):
         wishes[time_slot] = errand.draw(time_slot)
+    if scene.chance(0.06):
+        wishes["destination"] = scene.phrase("invented.station")
     given = errand.some(wishes)
     if scene.chance(0.12):
         given["book people"] = errand.draw("book people")
@@ -169,7 +199,7 @@ def travel(scene: Scene, domain: str) -> None:
         slot = scene.rng.choice([slot for slot in ("day", time_slot) if slot in wishes])
         if errand.slots.get(slot, DONTCARE) != DONTCARE:
             reply = errand.change("search", slot, errand.draw(slot))
-    _find_match(errand, reply, wishes, {time_slot: "13:00"})
+    _find_match(errand, reply, wishes, {"destination": target["destination"], time_slot: "13:00"})
     errand.insist()
     if scene.chance(0.3):
         _ask_for_another(errand, "user.earlier" if "arrive by" in errand.slots else "user.later")
@@ -210,7 +240,7 @@ def ride(scene: Scene, domain: str) -> None:
     given = errand.some(wishes)
     errand.supply("book", errand.begin(Move("book", domain, errand.voice.search(given), given)), wishes)
     if scene.chance(0.15):
-        errand.change("book", time_slot, errand.draw(time_slot))
+        errand.change("rebook", time_slot, errand.draw(time_slot))
     if scene.chance(0.15):
         errand.play("recall", scene.phrase("user.car"))
 

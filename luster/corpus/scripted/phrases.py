@@ -42,7 +42,7 @@ def template(rng: Random, rule: str) -> str:
 
 def fill(text: str, values: Mapping[str, str]) -> str:
     text = PLACEHOLDER.sub(lambda name: values[name[1]], text)
-    return re.sub(r",([.?,])", r"\1", _ARTICLE.sub(r"\1n ", " ".join(text.split()))).replace(" .", ".")
+    return re.sub(r"[, ]+([.?,])", r"\1", _ARTICLE.sub(r"\1n ", " ".join(text.split())))
 
 
 def phrase(rng: Random, rule: str, **values: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from random import Random
 
 from luster.corpus.scripted.agent import EMERGENCIES, Move, Reply
-from luster.corpus.scripted.phrases import joined, phrase
+from luster.corpus.scripted.phrases import first_rule, joined, phrase
 from luster.corpus.scripted.speech import casual, misspelt
 from luster.corpus.scripted.user import Voice
 from luster.types import GENERAL, Conversation, Entity, Exchange, State, Turn
@@ -12,9 +12,9 @@ from luster.world.acts import settle
 from luster.world.lookup import look_up
 from luster.world.venues import Venues
 
-_INSULT_SHARE = 0.2
+_INSULT_SHARE = 0.17
 # The chance that a calm message is given each other feeling. "neutral" adds words that only resemble one.
-_FEELINGS = {"satisfied": 0.12, "excited": 0.035, "fearful": 0.02, "apologetic": 0.015, "neutral": 0.08}
+_FEELINGS = {"satisfied": 0.12, "excited": 0.035, "fearful": 0.02, "apologetic": 0.015, "neutral": 0.12}
 
 
 class Derailed(Exception):
@@ -23,10 +23,9 @@ class Derailed(Exception):
 
 def grievance(rng: Random, opening: bool) -> tuple[str, str]:
     """A complaint or an insult, and its emotion."""
-    kinds = (
-        ("opening", "opening", "any", "any", "midway") if opening else ("any", "midway") * 5 + ("opening",)
-    )
-    complaints = [phrase(rng, f"complaint.{rng.choice(kinds)}") for _ in range(rng.choice((1, 1, 1, 2)))]
+    rules = ("complaint.opening", "complaint.any", "complaint.midway", "remark.dissatisfied")
+    weights = (3, 3, 1, 3) if opening else (1, 4, 5, 7)
+    complaints = [phrase(rng, rule) for rule in rng.choices(rules, weights, k=rng.choice((1, 1, 1, 2)))]
     if rng.random() < _INSULT_SHARE:
         return joined(*complaints[1:], phrase(rng, "insult.any")), "abusive"
     return joined(*complaints), "dissatisfied"
@@ -43,6 +42,7 @@ class Scene:
         self.state: State = {}
         self.exchanges: list[Exchange] = []
         self.settled: dict[str, Entity] = {}  # the venue last offered in each domain
+        self.foreseen = ""  # a later errand's request, to be made in the same message as the next one's
         self._replies: list[Reply] = []
         self.temper = rng.choice((0.0, 0.03, 0.1, 0.25, 0.4))  # the chance of a grievance in a message
         self.terse = rng.choice((0.05, 0.2, 0.7))
@@ -94,7 +94,8 @@ class Scene:
             if emotion == "satisfied" and (not pleasing or move.wish in ("another", "decline")):
                 continue
             if move.domain not in EMERGENCIES and self.chance(probability):
-                remark = self.phrase(f"{emotion}.any")
+                free = first_rule(f"remark.{emotion}") if self.chance(0.4) else None
+                remark = self.phrase(free or f"{emotion}.any")
                 after = emotion != "satisfied"
                 text = either_side(self.rng, move.text, remark) if after else joined(remark, move.text)
                 return replace(move, text=text, emotion=emotion)

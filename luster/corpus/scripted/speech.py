@@ -40,7 +40,7 @@ def spoken_time(rng: Random, time: str, meal: bool = False) -> str:
     said = rng.choice(forms)
     if (11 <= hour <= 21 if meal else 8 <= hour <= 12) and rng.random() < 0.4:
         return said
-    if said[-1].isdigit() and rng.random() < 0.8 or hour == 12 or rng.random() < 0.3:
+    if (said[-1].isdigit() and rng.random() < 0.8) or hour == 12 or rng.random() < 0.3:
         mark = rng.choice(("{}m", "{}m", " {}m", " {}m", " {}.m.")).format("a" if hour < 12 else "p")
         return said + (mark if said[-1].isdigit() else f" {mark.strip()}")
     part = "morning" if hour < 12 else "afternoon" if hour < 18 else "evening"

@@ -23,26 +23,31 @@ class Voice:
         """A first request, as keywords or in sentences."""
         rng = self.rng
         order = rng.sample(list(slots), len(slots))
-        typed = "type" in slots
         if rng.random() < self.terse:
             keywords = [self.part(slot, slots[slot], "bare") for slot in order]
-            if not typed and ("food" not in slots or rng.random() < 0.6):
+            if "type" not in slots and ("food" not in slots or rng.random() < 0.6):
                 position = rng.randint(0, len(order)) if rng.random() < 0.4 else 0
                 keywords.insert(position, phrase(rng, f"keyword.{self.domain}"))
             return rng.choice((" ", " ", ", ")).join(keywords) + "."
-        before, after, clauses = [], [], []
-        for slot in (slot for slot in order if slot != "type"):
-            form = rng.choice(("before", "before", "before", "after", "clause"))
-            if slot in self.allusions or not self._rule(slot, slots[slot], form):
-                form = "after"
-            said = self.part(slot, slots[slot], form)
-            if form == "before":
-                before.insert(len(before) if slot == "food" else 0, said)
-            else:
-                (after if form == "after" else clauses).append(said)
-        noun = self.value("type", slots["type"]) if typed else phrase(rng, f"noun.{self.domain}")
-        thing = " ".join(["a", *before, noun, *after])
+        apart = [
+            slot
+            for slot in order
+            if slot not in self.allusions and self._rule(slot, slots[slot], "clause") and rng.random() < 0.2
+        ]
+        thing = self.thing({slot: slots[slot] for slot in order if slot not in apart})
+        clauses = (self.part(slot, slots[slot], "clause") for slot in apart)
         return joined(phrase(rng, "user.search", thing=thing), *clauses)
+
+    def thing(self, slots: Slots) -> str:
+        """What is wanted, as a noun phrase."""
+        before = [slot for slot in ("price range", "stars", "food") if slot in slots]
+        noun = (
+            self.value("type", slots["type"]) if "type" in slots else phrase(self.rng, f"noun.{self.domain}")
+        )
+        before = [slot for slot in before if slot not in self.allusions and self.rng.random() < 0.8]
+        after = [slot for slot in slots if slot not in (*before, "type")]
+        adjectives = [self.part(slot, slots[slot], "before") for slot in before]
+        return " ".join(["a", *adjectives, noun, *(self.part(slot, slots[slot], "after") for slot in after)])
 
     def answer(self, slots: Slots, prompted: bool) -> str:
         """What the agent asked for. When `prompted` for just this, a word may do."""
@@ -51,9 +56,11 @@ class Voice:
             ((slot, value),) = slots.items()
             if slot not in self.allusions and rng.random() < 0.4 and slot not in ("type", "arrive by"):
                 return phrase(rng, "user.answer", words=self.value(slot, value))
-        if not set(slots) & set(self.allusions) and rng.random() > self.terse + 0.3:
-            if all(self._rule(slot, value, "clause") for slot, value in slots.items()):
-                return joined(*(self.part(slot, value, "clause") for slot, value in slots.items()))
+        sayable = all(
+            slot not in self.allusions and self._rule(slot, slots[slot], "clause") for slot in slots
+        )
+        if sayable and rng.random() > self.terse + 0.3:
+            return joined(*(self.part(slot, value, "clause") for slot, value in slots.items()))
         return phrase(rng, "user.answer", words=self.details(slots, rng.choice(("bare", "bare", "after"))))
 
     def details(self, slots: Slots, form: str = "after") -> str:
