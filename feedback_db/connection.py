@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 BUSY_TIMEOUT_MILLISECONDS = 30_000
+IDLE_LOG_BYTES = 16 * 2**20  # or the write-ahead log would stay as large as the largest import
 
 
 class Connections:
@@ -64,6 +65,7 @@ class Connections:
             db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MILLISECONDS}")
             db.execute("PRAGMA foreign_keys = ON")
             db.execute("PRAGMA synchronous = FULL")
+            db.execute(f"PRAGMA journal_size_limit = {IDLE_LOG_BYTES}")
             self._local.db = db
         return self._local.db
 

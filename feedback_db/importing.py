@@ -103,7 +103,7 @@ def _digest(entry: ComparisonEntry) -> str:
 
 
 def _insert_conversation(db: Database, entry: ComparisonEntry, old: Comparison | None) -> Comparison:
-    for author in {Author(part.source, part.rater) for part in (entry, *entry.labels)}:
+    for author in {Author(entry.source, entry.rater), *(Author(x.source, x.rater) for x in entry.labels)}:
         rules.require_author(author)
         if author.rater is not None:
             db.execute("INSERT OR IGNORE INTO raters (pseudonym) VALUES (?)", [author.rater])

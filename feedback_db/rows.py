@@ -51,10 +51,10 @@ def insert_reply(db: Database, message_id: int, side: Side, turn: Json, created_
 def read_comparisons(db: Database, where: str, parameters: Sequence[Any] = ()) -> Iterator[Comparison]:
     """Whole comparisons, one at a time. `where` is SQL, and may end in ORDER BY and LIMIT."""
     for row in db.query(f"SELECT * FROM comparisons WHERE {where}", parameters):
-        decoded = {name: json.loads(row[name]) for name in ("goal", "settings")}
-        opening = tuple(Utterance(*utterance) for utterance in json.loads(row["opening"]))
+        row |= {name: json.loads(row[name]) for name in ("goal", "settings")}
+        row["opening"] = tuple(Utterance(*utterance) for utterance in json.loads(row["opening"]))
         yield Comparison(
-            **row | decoded | {"opening": opening},
+            **row,
             messages=_read_messages(db, row["id"]),
             labels=_read_labels(db, row["id"]),
         )

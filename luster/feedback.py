@@ -4,6 +4,8 @@ from feedback_db import Context, Store
 from luster.home import home
 from luster.types import Conversation, Turn
 
+LEAST_TRAINING_LABELS = 20  # ratings and preferences
+
 
 def open_store() -> Store:
     return Store(home() / "feedback.db")

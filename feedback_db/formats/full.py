@@ -21,7 +21,7 @@ def _sortable(moment: str) -> str:
     return _MOMENT.validate_python(moment).astimezone(UTC).isoformat(timespec="microseconds")
 
 
-Moment = Annotated[str, AfterValidator(_sortable), Field(default_factory=now)]
+Moment = Annotated[str, AfterValidator(_sortable)]
 Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]  # what SQLite holds
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -32,7 +32,7 @@ class _Entry(BaseModel, extra="forbid"):
 
 class ReplyEntry(_Entry):
     turn: Json
-    created_at: Moment
+    created_at: Moment = Field(default_factory=now)
 
 
 class MessageEntry(_Entry):
@@ -41,7 +41,7 @@ class MessageEntry(_Entry):
     note: Json = {}
     replies: dict[Side, ReplyEntry] = {}
     continued: Side | None = None
-    created_at: Moment
+    created_at: Moment = Field(default_factory=now)
 
 
 class LabelEntry(_Entry):
@@ -53,7 +53,7 @@ class LabelEntry(_Entry):
     rater: str | None = None
     ordinal: Count = 0
     extent: Count
-    created_at: Moment
+    created_at: Moment = Field(default_factory=now)
 
 
 class ComparisonEntry(_Entry):
@@ -70,8 +70,8 @@ class ComparisonEntry(_Entry):
     opening: list[tuple[Literal["system", "user", "assistant"], str]] = []
     messages: list[MessageEntry]
     labels: list[LabelEntry]
-    created_at: Moment
-    changed_at: Moment
+    created_at: Moment = Field(default_factory=now)
+    changed_at: Moment  # of two copies, the later one is kept
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
@@ -86,7 +86,9 @@ class ComparisonEntry(_Entry):
             for label in comparison.labels
         ]
         opening = [(said.role, said.content) for said in comparison.opening]
-        return cls(**_fields(comparison, cls) | {"opening": opening, "messages": messages, "labels": labels})
+        return cls.model_validate(
+            _fields(comparison, cls) | {"opening": opening, "messages": messages, "labels": labels}
+        )
 
     def require_coherent(self) -> None:
         """Refuse what the store would never have written. Labels are checked against the stored rows."""

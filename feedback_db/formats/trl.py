@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator
 from feedback_db.formats.full import ComparisonEntry, LabelEntry, MessageEntry, ReplyEntry, answered
 from feedback_db.formats.lines import Line, at_line
 from feedback_db.records import Json, Side, StoreError, Utterance
+from feedback_db.rows import now
 from feedback_db.snapshot import Answer, Snapshot
 
 GOOD_FROM, BAD_UP_TO = 3.5, 2.5  # mean ratings that round to 4 or 5, and to 1 or 2
@@ -65,7 +66,8 @@ def _comparison(chosen: list[ChatMessage], rejected: list[ChatMessage], source: 
         kind="preference", message=0 if one_turn else None, value="a", source=source, extent=len(messages)
     )
     return ComparisonEntry(
-        key="",
+        key="",  # the importer makes one from the content
+        changed_at=now(),
         mode="pick" if one_turn else "two_chats",
         source=source,
         opening=opening,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from feedback_db.formats.full import ComparisonEntry, LabelEntry, MessageEntry, answered
 from feedback_db.formats.lines import Line, at_line
 from feedback_db.records import StoreError
+from feedback_db.rows import now
 
 UNANCHORED = "ratings with no user message and reply before them"
 
@@ -93,7 +94,8 @@ def _dialogue(
         for ordinal, score in enumerate(scores)
     ]
     return ComparisonEntry(
-        key="",
+        key="",  # the importer makes one from the content
+        changed_at=now(),
         mode="single",
         source=source,
         opening=[("assistant", speech.text) for speech in greeting],
