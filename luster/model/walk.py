@@ -4,16 +4,15 @@ import math
 import random
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Generic, NamedTuple
+from functools import cache, lru_cache
+from typing import Any, Generic, NamedTuple
 
+import numpy as np
 import torch
 
 from luster.model.script import Answer, Ask, Decision, Job, Result, Transcript
 from luster.model.vocabulary import Vocabulary
 from luster.types import LusterError
-
-BLOCK = 256  # free text is sampled in two draws: a block of the vocabulary, then a token in it
 
 
 class Choice(NamedTuple):
@@ -66,9 +65,9 @@ class Walk(Generic[Result]):
         next(self._steps, None)
         self._require_room()
 
-    def draws(self, position: int) -> tuple[float, float]:
-        """The random numbers for a token. Tied to its position, so that no batch or guess can shift them."""
-        generator = random.Random(f"{self.job.seed} {position}")
+    def draws(self) -> tuple[float, float]:
+        """The next token's random numbers, tied to its position so that no batch or guess can shift them."""
+        generator = random.Random(f"{self.job.seed} {len(self.tokens)}")
         return generator.random(), generator.random()
 
     def choose_option(self, logits: Sequence[float]) -> Choice:
@@ -78,7 +77,7 @@ class Walk(Generic[Result]):
         if temperature == 0:
             return Choice(self.allowed[shares.index(max(shares))], math.nan, shares)
         weights = _softmax(logits, temperature)
-        [index] = random.Random(self.draws(len(self.tokens))[0]).choices(range(len(weights)), weights)
+        [index] = random.Random(self.draws()[0]).choices(range(len(weights)), weights)
         return Choice(self.allowed[index], math.log(weights[index]), shares)
 
     def trie(self, ask: Ask) -> Trie:
@@ -142,24 +141,32 @@ def _softmax(logits: Sequence[float], temperature: float) -> list[float]:
     return [weight / total for weight in weights]
 
 
-def sample_text(
-    logits: torch.Tensor, temperatures: Sequence[float], draws: Sequence[tuple[float, float]]
-) -> list[Choice]:
-    """A token for each row of `logits` [rows, vocabulary], in which banned tokens are already -inf.
+def sample_text(logits: Any, walks: Sequence[Walk[Any]]) -> list[Choice]:
+    """Each walk's next token, from torch or numpy `logits` [walks, vocabulary] with banned tokens at -inf.
 
-    One draw over the whole vocabulary would let rounding noise move it among the many rare tokens.
+    It draws a block of the vocabulary and then a token in it: rounding noise would move a single draw
+    among the many rare tokens.
     """
-    scaled = logits.float() / torch.tensor(temperatures, device=logits.device)[:, None]
-    shares = torch.nn.functional.pad(scaled.softmax(-1), (0, -logits.shape[1] % BLOCK))
-    shares = shares.view(len(logits), -1, BLOCK)
-    rows, points = torch.arange(len(logits), device=logits.device), torch.tensor(draws, device=logits.device)
-    blocks = _draw(shares.sum(-1), points[:, :1])
-    offsets = _draw(shares[rows, blocks], points[:, 1:])
-    tokens, chosen = blocks * BLOCK + offsets, shares[rows, blocks, offsets].log()
-    return [Choice(*pair) for pair in zip(tokens.tolist(), chosen.tolist(), strict=True)]
+    arrays: Any = torch if isinstance(logits, torch.Tensor) else np
+    numbers = [(1 / walk.asks[0].temperature, *walk.draws()) for walk in walks]
+    sharpness, *points = arrays.asarray(numbers, dtype=logits.dtype, device=logits.device).T[..., None]
+    block = _block_size(logits.shape[1])
+    weights = arrays.exp((logits - arrays.amax(logits, 1)[:, None]) * sharpness).reshape(
+        len(walks), -1, block
+    )
+    rows, masses = list(range(len(walks))), weights.sum(2)
+    blocks = _draw(masses, points[0])
+    offsets = _draw(weights[rows, blocks], points[1])
+    chosen = arrays.log(weights[rows, blocks, offsets] / masses.sum(1))
+    return [Choice(*pair) for pair in zip((blocks * block + offsets).tolist(), chosen.tolist(), strict=True)]
 
 
-def _draw(weights: torch.Tensor, points: torch.Tensor) -> torch.Tensor:
-    totals = weights.cumsum(-1)
+@cache
+def _block_size(vocabulary_size: int) -> int:
+    return next(size for size in range(256, 0, -1) if vocabulary_size % size == 0)
+
+
+def _draw(weights: Any, points: Any) -> Any:
+    totals = weights.cumsum(1)
     # Keeping the point strictly inside the total means that a weight of zero is never landed on.
-    return (totals < points.clamp(1e-7, 1 - 1e-6) * totals[:, -1:]).sum(-1)
+    return (totals < points.clip(1e-7, 1 - 1e-6) * totals[:, -1:]).sum(1)

@@ -1,23 +1,102 @@
 """Takes jobs from any thread and decodes them on its own."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+import atexit
+import os
+import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
+from weakref import WeakSet
 
+import torch
 from transformers import PreTrainedModel
 
-from luster.model import reference
+from luster.model.engine.network import is_llama_like, suits_int8
+from luster.model.engine.plain import PlainScheduler
+from luster.model.engine.scheduler import Scheduler
+from luster.model.engine.task import Task
+from luster.model.engine.torch_network import TorchNetwork
 from luster.model.script import Job, Result, Transcript
 from luster.model.vocabulary import Vocabulary
+from luster.types import LusterError
+
+_ENGINES: "WeakSet[Engine]" = WeakSet()
 
 
 class Engine:
-    def __init__(self, model: PreTrainedModel, vocabulary: Vocabulary) -> None:
+    """On a CPU it rounds the model to 8 bits, unless `int8` is off or LUSTER_PRECISION is fp32.
+
+    Otherwise it computes on the model's device and in its type. Scripts, and the callbacks of their futures,
+    run on the engine's thread, which exists only while there is work.
+    """
+
+    def __init__(self, model: PreTrainedModel, vocabulary: Vocabulary, int8: bool = True) -> None:
         self.vocabulary = vocabulary
-        self.context_length: int = model.config.max_position_embeddings
-        self._model = model.eval()
-        self._worker = ThreadPoolExecutor(1)
+        self._scheduler = _scheduler(model.eval(), vocabulary, int8)
+        self.context_length = self._scheduler.context_length
+        self._arrivals: list[Task] = []
+        self._tasks: WeakSet[Task] = WeakSet()
+        self._thread: threading.Thread | None = None
+        self._closed = False
+        self._lock = threading.Lock()  # for the four above
+        self._stepping = threading.Lock()
+        _ENGINES.add(self)
 
     def submit(self, job: Job[Result]) -> Future[Transcript[Result]]:
-        return self._worker.submit(reference.decode, self._model, self.vocabulary, job)
+        """Queue a job. Cancelling its future stops it, even once it has begun."""
+        task = Task(job)
+        with self._lock:
+            if self._closed:
+                raise LusterError("The system was closed.")
+            self._arrivals.append(task)
+            self._tasks.add(task)
+            if not self._thread:
+                self._thread = threading.Thread(target=self._work, name="luster-engine", daemon=True)
+                self._thread.start()
+        return task.future
+
+    def refresh(self, weights: Mapping[str, torch.Tensor]) -> None:
+        """Replace the weights of linear layers, by parameter name. It may overwrite the model's own."""
+        with self._stepping, torch.no_grad():
+            self._scheduler.refresh(weights)
 
     def close(self) -> None:
-        self._worker.shutdown(cancel_futures=True)
+        """Cancel every unfinished job, and wait for the pass under way."""
+        with self._lock:
+            self._closed = True
+            thread, tasks = self._thread, list(self._tasks)
+        for task in tasks:
+            task.future.cancel()
+        if thread and thread is not threading.current_thread():
+            thread.join()
+
+    @torch.no_grad()
+    def _work(self) -> None:
+        while True:
+            with self._stepping:
+                with self._lock:
+                    arrivals, self._arrivals = self._arrivals, []
+                    if not arrivals and not self._scheduler.busy:
+                        self._thread = None
+                        return
+                for task in arrivals:
+                    task.begin(self.vocabulary, self.context_length)
+                    if task.goes_on():
+                        self._scheduler.add(task)
+                self._scheduler.step()
+
+
+def _scheduler(model: PreTrainedModel, vocabulary: Vocabulary, int8: bool) -> Scheduler | PlainScheduler:
+    if not is_llama_like(model.config):
+        return PlainScheduler(model)
+    if int8 and os.environ.get("LUSTER_PRECISION") != "fp32" and suits_int8(model):
+        from luster.model.engine.int8.network import Int8Network  # only a CPU needs numba
+
+        return Scheduler(Int8Network(model), vocabulary)
+    return Scheduler(TorchNetwork(model), vocabulary)
+
+
+@atexit.register
+def _close_all() -> None:
+    # A thread that is still inside torch when the interpreter goes would abort the process.
+    for engine in list(_ENGINES):
+        engine.close()
