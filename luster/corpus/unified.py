@@ -1,7 +1,10 @@
 """ConvLab-3's unified format: `dialogues.json` and, with EmoWOZ, `system_conduct.json`."""
 
+import gc
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -17,6 +20,17 @@ def read_unified(path: Path, split: str) -> list[Dialogue]:
     return read_splits(path, split)[0]
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Searching millions of new objects for cycles would take longer than reading them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_no_collection()
 def read_splits(path: Path, *splits: str) -> list[list[Dialogue]]:
     try:
         records = _read_json(path, "dialogues.json")

@@ -11,7 +11,7 @@ from luster.world.venues import Venues, arrival, fits
 _ANOTHER = re.compile(
     r"\b(?:(?:another|anothe?r|an other|different|other|alternate)\b"
     r"(?! (?:day|date|time|night|question|thing|request|person|people|ticket|seat|guest|than|words|hand))"
-    r"|alternatives?|others|(?:some|any)(?:thing|where|place) else|(?:what|where) else|next (?:one|option)"
+    r"|alternatives?|(?:any|some|the|no) others|(?:some|any)(?:thing|where|place) else|(?:what|where) else|next (?:one|option)"
     r"|not (?:that|this) (?:one|place)|(?:don'?t|do not) (?:like|want|fancy) (?:that|this|it\b)(?! booked))",
     re.IGNORECASE,
 )
@@ -69,7 +69,7 @@ def _said_since(conversation: Conversation, position: int) -> str:
 
 
 def _wants_another(conversation: Conversation, history: list[Offer]) -> bool:
-    if not history or history[-1].position == len(conversation.messages) - 1 and _is_new(history):
+    if not history or (history[-1].position == len(conversation.messages) - 1 and _is_new(history)):
         return False
     text = conversation.messages[-1].content
     return bool(_ANOTHER.search(text)) and not _NO_OTHER.search(text)
