@@ -27,8 +27,8 @@ def insert(db: Database, table: str, *, replace: bool = False, **row: Any) -> in
 
 
 def insert_comparison(db: Database, **row: Any) -> int:
-    encoded = {name: json.dumps(row[name]) for name in ("goal", "settings", "opening")}
-    return insert(db, "comparisons", **row | encoded)
+    row |= {name: json.dumps(row[name]) for name in ("goal", "settings", "opening")}
+    return insert(db, "comparisons", **row)
 
 
 def insert_message(db: Database, *, note: Json, **row: Any) -> int:
