@@ -53,6 +53,9 @@ def test_scripted_replies_are_grounded_in_the_real_world_and_can_be_taught(venue
         conversation = Conversation(seed=int(dialogue.id.removeprefix("scripted-"), 16))
         for exchange in dialogue.exchanges:
             turn, conversation = exchange.turn, conversation.with_user(exchange.user)
+            if turn.actions is None:  # the agent has misheard, so that the user can put it right
+                conversation = conversation.with_turn(turn)
+                continue
             if turn.domain != GENERAL:
                 slots = turn.state.get(turn.domain, {})
                 assert turn.database == look_up(venues, conversation, turn.domain, slots)
@@ -64,7 +67,7 @@ def test_scripted_replies_are_grounded_in_the_real_world_and_can_be_taught(venue
 
 def test_a_scripted_reply_says_every_value_of_its_acts(scripted):
     for turn in turns(scripted):
-        values = (act.value for act in turn.actions if act.slot not in ("parking", "internet"))
+        values = (act.value for act in turn.actions or () if act.slot not in ("parking", "internet"))
         assert all(value.lower().rstrip(",") in turn.response.lower() for value in values), turn
 
 
@@ -131,7 +134,8 @@ def test_variation_swaps_facts_in_every_field_at_once(venues, scripted):
         assert varied == vary(dialogue, venues, Random(seed))
         assert_consistent(dialogue, varied)
         for old, new in zip(turns([dialogue]), turns([varied]), strict=True):
-            changed.update(act.slot for act, was in zip(new.actions, old.actions, strict=True) if act != was)
+            pairs = zip(new.actions or (), old.actions or (), strict=True)
+            changed.update(act.slot for act, was in pairs if act != was)
     assert set(changed) >= {"ref", "phone", "postcode", "train id", "name", "book day", "leave at"}
     assert not set(changed) & {"food", "area", "book people", "price", "duration"}
 

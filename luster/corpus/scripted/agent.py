@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Literal
 
-from luster.corpus.scripted.phrases import PLACEHOLDER, fill, first_rule, joined, phrase, template
+from luster.corpus.scripted.phrases import PLACEHOLDER, fill, first_rule, joined, listed, phrase, template
 from luster.types import DONTCARE, GENERAL, Act, DatabaseResult, Entity, Slots
 from luster.world.ontology import DOMAINS, TIME_SLOTS
 from luster.world.spelling import display
@@ -266,7 +266,8 @@ class Reply:
         ordered = [slot for slot in domain.slots if slot in wishes and slot != "type"]
         traits = [fill(template(self.rng, f"sought.{slot}"), wishes) for slot in ordered]
         noun = wishes.get("type") or phrase(self.rng, f"sought.{self.domain}")
-        self._bad_news("agent.no_match", thing=" ".join(["a", noun, *traits]))
+        thing, *features = " ".join(["a", noun, *traits]).split(" with ")
+        self._bad_news("agent.no_match", thing=f"{thing} with {listed(features)}" if features else thing)
         if "name" in wishes:
             self._close("agent.other_name")
         elif domain.timetabled:

@@ -8,9 +8,8 @@ from luster.corpus.scripted.phrases import first_rule, joined
 from luster.corpus.scripted.scene import Derailed, Scene
 from luster.types import DONTCARE, Entity, Slots
 from luster.world.bookings import is_taken
-from luster.world.ontology import DOMAINS, TIME_SLOTS
+from luster.world.ontology import DOMAINS
 
-DAYS = DOMAINS["train"].slots["day"]
 _DAY_SLOTS = ("book day", "day")
 _PATIENCE = 6  # questions in a row
 
@@ -46,18 +45,7 @@ class Errand:
         return {slot: slots[slot] for slot in kept}
 
     def draw(self, slot: str) -> str:
-        """A value for a slot, other than the one that the state holds."""
-        rng = self.rng
-        if slot in TIME_SLOTS:
-            hours = (11, 12, 13, 14, 17, 18, 18, 19, 19, 20, 21) if slot == "book time" else range(7, 23)
-            value = f"{rng.choice(hours):02}:{rng.choice((0, 0, 0, 15, 30, 30, 45)):02}"
-        elif slot == "book people":
-            value = str(rng.choice((1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 9, 10, 12)))
-        elif slot == "book stay":
-            value = str(rng.choice((1, 1, 2, 2, 3, 3, 4, 5, 6, 7)))
-        else:
-            value = rng.choice(self.scene.venues.values(self.domain, slot))
-        return self.draw(slot) if value == self.slots.get(slot) else value
+        return self.scene.draw(self.domain, slot, unlike=self.slots.get(slot))
 
     def borrow(self, slot: str) -> str | None:
         """Now and then, a value that an earlier errand settled, which the user will only allude to."""

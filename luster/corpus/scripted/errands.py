@@ -102,7 +102,7 @@ def _call_by_name(errand: Errand, target: Entity, askable: list[str]) -> bool:
 
 def _search(errand: Errand, target: Entity, askable: list[str]) -> None:
     domain, venues = errand.domain, errand.scene.venues
-    shared = {
+    shared: Slots = {
         slot: value for slot in ("area", "price range") if slot in target and (value := errand.borrow(slot))
     }
     target = errand.rng.choice(venues.query(domain, shared) or [target])
