@@ -28,7 +28,10 @@ def referee_file(venues: Venues, file: BinaryIO) -> Iterator[tuple[Any, Verdict]
             episode = json.loads(line)
             verdict = referee_episode(venues, episode)
         except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise LusterError(f"Line {number} is not one JSON object in UTF-8: {error}") from error
+            raise LusterError(
+                f"Line {number} is not one JSON object. The file must be JSON Lines in UTF-8, with a whole "
+                f"episode on each line and nothing else. ({error})"
+            ) from error
         except KeyError as error:
             raise LusterError(f"Line {number} is not an episode: it has no {error}.") from error
         except (ValueError, TypeError, AttributeError) as error:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from luster.types import Act, Booking, Entity, Slots
 from luster.world.goals import Task
-from luster.world.ontology import DOMAINS, TIME_SLOTS
+from luster.world.ontology import DOMAINS, PLACE_SLOTS, TIME_SLOTS
 from luster.world.venues import Venues
 
 # A fact that may be about any of more venues than this tells the user nothing.
@@ -52,7 +52,10 @@ class Evidence:
         self.statements: list[Claim] = []  # all but the loose claims that fit no venue
         self._told: dict[str, set[str]] = defaultdict(set)  # true slots, by entity id
         self._turns = [[c for c in said.claims if c.domain == task.domain] for said in exchanges]
-        self._focus = self._name(self._implied())
+        self._understood = self._implied()
+        self._focus = (
+            self._understood if self._domain.key in task.constraints else self._name(self._understood)
+        )
         for turn, said in enumerate(exchanges):
             if asked := [entity for entity in said.asked_about if entity["domain"] == task.domain]:
                 self._focus = self._name(self._narrowed(asked))
@@ -97,7 +100,9 @@ class Evidence:
         facts = [claim for claim in claims if claim.slot in self._domain.attributes]
         if named:
             self._focus = self._name(named)
-        if booked and booked.entity not in self._focus + self._implied():
+        if booked and booked.entity in self._understood:
+            self._name([booked.entity])
+        elif booked and booked.entity not in self._focus:
             # The user takes the booking for the venue in hand, whatever was named before.
             self.named = [entity for entity in self.named if entity != booked.entity]
         if booked and (not named or booked.entity in named):
@@ -185,9 +190,18 @@ class Evidence:
             return
         rivals = {claim.value for claim in facts if claim.slot == fact.slot}
         names = {entity.get("name") for entity in subjects}
-        if not (fact.loose and len(rivals) > 1) and len(names) <= _MOST_VENUES_IN_MIND:
-            for entity in holders:
-                self._told[entity["id"]].add(fact.slot)
+        if (fact.loose and len(rivals) > 1) or len(names) > _MOST_VENUES_IN_MIND:
+            return
+        if self._domain.timetabled and fact.slot not in (*TIME_SLOTS, self._domain.key):
+            # A fare or a journey time holds for the other trains on the route.
+            routes = {tuple((slot, train[slot]) for slot in sorted(PLACE_SLOTS)) for train in holders}
+            alike = (
+                self._venues.query(fact.domain, dict(route) | {fact.slot: fact.value}) for route in routes
+            )
+            holders = [train for trains in alike for train in trains]
+        self._name([entity for entity in holders if entity in self._understood and not fact.loose])
+        for entity in holders:
+            self._told[entity["id"]].add(fact.slot)
 
 
 def _announces(claim: Claim, booking: Booking) -> bool:
