@@ -1,0 +1,1 @@
+"""The rules behind the app's pages. Nothing here imports gradio or torch."""
