@@ -29,6 +29,8 @@ class Voice:
                 position = rng.randint(0, len(order)) if rng.random() < 0.4 else 0
                 keywords.insert(position, phrase(rng, f"keyword.{self.domain}"))
             return rng.choice((" ", " ", ", ")).join(keywords) + "."
+        if "type" not in slots and rng.random() < 0.2:
+            return joined(phrase(rng, f"opener.{self.domain}", details=self.details(slots)))
         apart = [
             slot
             for slot in order
