@@ -20,7 +20,8 @@ from luster.model.engine.int8 import network as int8_network
 from luster.model.script import Ask, Job
 from luster.types import LusterError
 
-WORDS = ["I", "need", "a", "cheap", "hotel", "in", "the", "north", "with", "free", "parking", "for", "two", "nights", "from", "Friday", "please"]
+SENTENCE = "I need a cheap hotel in the north with free parking for two nights from Friday please"
+WORDS = SENTENCE.split()
 AREAS = (" north;", " north east;", " north west;", " south;", " the very centre;", ";")
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
 LONGROPE = {"rope_type": "longrope", "short_factor": [1.0, 2.0, 3.0], "long_factor": [4.0, 5.0, 6.0]}

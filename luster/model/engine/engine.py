@@ -10,7 +10,7 @@ from weakref import WeakSet
 import torch
 from transformers import PreTrainedModel
 
-from luster.model.engine.network import is_llama_like, suits_int8
+from luster.model.engine.network import PAGE, Network, is_llama_like, suits_int8
 from luster.model.engine.plain import PlainScheduler
 from luster.model.engine.scheduler import Scheduler
 from luster.model.engine.task import Task
@@ -31,7 +31,20 @@ class Engine:
 
     def __init__(self, model: PreTrainedModel, vocabulary: Vocabulary, int8: bool = True) -> None:
         self.vocabulary = vocabulary
-        self._scheduler = _scheduler(model.eval(), vocabulary, int8)
+        self.number_type = str(model.dtype).removeprefix("torch.")
+        self.cache_tokens = 0  # how many it can remember between jobs
+        self._scheduler: Scheduler | PlainScheduler
+        if is_llama_like(model.eval().config):
+            network: Network
+            if int8 and os.environ.get("LUSTER_PRECISION") != "fp32" and suits_int8(model):
+                from luster.model.engine.int8.network import Int8Network  # only a CPU needs numba
+
+                network, self.number_type = Int8Network(model), "int8"
+            else:
+                network = TorchNetwork(model)
+            self._scheduler, self.cache_tokens = Scheduler(network, vocabulary), network.limits.pages * PAGE
+        else:
+            self._scheduler = PlainScheduler(model)
         self.context_length = self._scheduler.context_length
         self._arrivals: list[Task] = []
         self._tasks: WeakSet[Task] = WeakSet()
@@ -83,16 +96,6 @@ class Engine:
                     if task.goes_on():
                         self._scheduler.add(task)
                 self._scheduler.step()
-
-
-def _scheduler(model: PreTrainedModel, vocabulary: Vocabulary, int8: bool) -> Scheduler | PlainScheduler:
-    if not is_llama_like(model.config):
-        return PlainScheduler(model)
-    if int8 and os.environ.get("LUSTER_PRECISION") != "fp32" and suits_int8(model):
-        from luster.model.engine.int8.network import Int8Network  # only a CPU needs numba
-
-        return Scheduler(Int8Network(model), vocabulary)
-    return Scheduler(TorchNetwork(model), vocabulary)
 
 
 @atexit.register

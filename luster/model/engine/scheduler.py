@@ -155,7 +155,7 @@ class Scheduler:
         return feeds, readings
 
     def _branches(self, stream: Stream, reading: Reading) -> list[Stream]:
-        """A stream's tasks, grouped by what they have now chosen, each keeping the draft as far as it held."""
+        """A stream's tasks, grouped by what they have now chosen, with as much of the draft as held."""
         self._drafter.check(reading.draft, stream.tokens[reading.length :])
         groups: dict[tuple[int, ...], list[Task]] = {}
         for task in stream.tasks:

@@ -1,0 +1,1 @@
+"""Every speed figure beside its baseline: `python -m benchmarks`."""
