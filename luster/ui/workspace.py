@@ -2,6 +2,7 @@
 
 import asyncio
 import html
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
@@ -98,7 +99,7 @@ class Workspace(ABC):
         self.loading = _panel("loading")
         with gr.Row(elem_id="workspace"):
             with gr.Column(elem_id="chat"):
-                self.transcript = _panel("transcript")
+                self.transcript = _panel("transcript", render("waiting"))
                 self.controls = self.lay_out_controls()
                 with gr.Row(elem_id="composer"):
                     self.message = _text_box("Message", self.placeholder)
@@ -117,17 +118,16 @@ class Workspace(ABC):
         self._panels = [masthead, self.transcript, goal, self.overall, commented, training]
 
     def _listen(self, blocks: gr.Blocks) -> None:
-        self.on([blocks.load], self._arrive, self.setup)
+        self.on([blocks.load], lambda visit: None)
         self.on([self.history.reopen], lambda visit: self._open(visit, int(visit.clicked.chat)))
         self.on([self.restart.click], self._restart, self.setup, "once")
         self.on([control.input for control in self.setup], self._change_setup, self.setup, "always_last")
         self.on([self.message.submit, self.send_button.click], self._send, [self.message, self.to])
-        self.on([self.transcript.retry, self.loading.retry], self._retry, self.setup)
+        self.on([self.transcript.retry, self.loading.retry], self._retry)
         self.on([self.transcript.rate, self.overall.rate], self._rate)
         self.on([self.transcript.prefer, self.overall.prefer], self._prefer)
         self.on([self.comment.submit], self._comment, [self.comment])
-        # Leaving the box saves too, but an empty one may only be a second tab's, so that erases nothing.
-        self.on([self.comment.blur], lambda v: v.values[self.comment] and self._comment(v), [self.comment])
+        self.on([self.comment.blur], self._leave_comment, [self.comment])
         lists = [self.offered, self.system_a, self.system_b]
         outputs = [self.loading, self.timer, *lists]
         gr.on([blocks.load, self.timer.tick], self._poll, lists, outputs, preprocess=False, **_EVENT_OPTIONS)
@@ -162,9 +162,9 @@ class Workspace(ABC):
 
     def _act(self, action: Callable[[Visit], object], visit: Visit, request: gr.Request) -> None:
         visit.author = self.arena.store.sign_in(request.cookies.get(COOKIE, ""))
-        if not visit.chat and (linked := dict(request.query_params).get("chat", "")).isdecimal():
-            visit.chat = int(linked[:15])
         try:
+            if not visit.chat:  # the page has just loaded, or is still waiting for its first goal
+                self._arrive(visit, dict(request.query_params).get("chat", ""))
             action(visit)
         except Exception as error:
             _warn(error)  # and go on, because this event has taken over the drawing of any streaming reply
@@ -195,16 +195,18 @@ class Workspace(ABC):
     def _recent(self, visit: Visit) -> list[Comparison]:
         return self.arena.chats.recent(visit.author, self.simulated)
 
-    def _arrive(self, visit: Visit) -> None:
+    def _arrive(self, visit: Visit, linked: str) -> None:
         """Open the conversation that the address names, or else the newest, or else a new one."""
-        linked, visit.chat = visit.chat, 0
-        if linked:
+        if re.fullmatch(r"[0-9]{1,15}", linked):
             try:
-                return self._open(visit, linked)
+                return self._open(visit, int(linked))
             except StoreError as error:
                 _warn(error)
-        recent = self._recent(visit)
-        self._open(visit, recent[0].id) if recent else self._restart(visit)
+        if recent := self._recent(visit):
+            return self._open(visit, recent[0].id)
+        self.arena.loader.preload(*DEFAULT_PAIR)  # which shows progress, if the goal needs a download
+        setup = self.chosen_setup({control: control.value for control in self.setup})
+        self._open(visit, self.arena.chats.blank(visit.author, setup))
 
     def _open(self, visit: Visit, chat: int) -> None:
         if bool(setup_of(self.arena.store.comparison(visit.author, chat)).simulator) != self.simulated:
@@ -218,15 +220,11 @@ class Workspace(ABC):
     def _change_setup(self, visit: Visit) -> None:
         setup = self.chosen_setup(visit.values)
         # A list also reports "input" when it only loses the focus.
-        if not visit.chat or setup != setup_of(self.arena.store.comparison(visit.author, visit.chat)):
+        if setup != setup_of(self.arena.store.comparison(visit.author, visit.chat)):
             self._open(visit, self.arena.chats.blank(visit.author, setup))
 
     def _retry(self, visit: Visit) -> None:
-        if visit.chat:
-            self.arena.chats.resume(visit.author, visit.chat)
-        else:
-            self.arena.loader.preload(visit.values[self.system_a], visit.values[self.system_b])
-            self._restart(visit)
+        self.arena.chats.resume(visit.author, visit.chat)
 
     def _send(self, visit: Visit) -> None:
         self.send(visit, visit.values[self.message] or "", _RECIPIENTS[visit.values[self.to]])
@@ -247,6 +245,10 @@ class Workspace(ABC):
 
     def _comment(self, visit: Visit) -> None:
         self.arena.store.comment(visit.author, visit.chat, visit.values[self.comment] or "")
+
+    def _leave_comment(self, visit: Visit) -> None:
+        if visit.values[self.comment]:  # an empty box may only be a second tab's, so it erases nothing
+            self._comment(visit)
 
     def _poll(self, offered: str, system_a: str, system_b: str) -> Values:
         """What is the same for every browser: loading progress, and the systems on offer."""
