@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from luster.grounding.check import find_faults
+from luster.grounding.claims import find_claims
 from luster.grounding.concept import concept_errors
 from luster.grounding.repair import checked_prefix, repair
 from luster.grounding.wording import say
@@ -77,6 +78,7 @@ SUPPORTED = [
     ("none", "I am sorry, there are no Greek restaurants in the north. Would you like Italian instead?"),
     ("unlisted", "I'm sorry, I can't find the Hilton. Could you spell it?"),
     ("hotel", "Avalon is a 4-star guesthouse with free wifi but no parking."),
+    ("hotel", "Avalon doesn't have free parking, it's in the moderate price range."),
     ("hotel", "No, it does not have parking. It does have internet."),
     ("pool", "I don't have any information on the entrance fee, but you can call 01223902088."),
     ("train", "{train} leaves at 19:50 and arrives at 20:07, well before 20:45. It takes 17 minutes."),
@@ -223,6 +225,10 @@ def test_every_entity_can_be_described_in_words_that_pass(venues, domain):
         turn = replace(turn, database=replace(turn.database, entity=entity), draft=say(acts))
         assert not find_faults(venues, conversation, turn), turn.draft
         assert concept_errors(venues, acts, turn.draft)[:2] == (0, 0), turn.draft
+
+
+def test_a_reference_is_not_taken_for_a_postcode(venues):
+    assert [claim.kind for claim in find_claims(venues, "It is CB63B9OV, in CB63BO.")] == ["ref", "postcode"]
 
 
 def test_say_writes_plain_english():

@@ -31,7 +31,7 @@ _STREET = rf"(?:(?:little )?(?:saint|st\.?) )?{_STREET_WORD} {WORDS['street']}"
 # A pattern's `value` group is what gets claimed; the rest only shows which kind it is.
 _NUMERIC = {
     "train id": r"(?P<value>tr ?\d{3,5})",
-    "postcode": r"(?P<value>(?:c\.?b|pe) ?\d{1,2},? ?\d ?[a-z]\.?[a-z]|[a-z]{1,2}\d{1,2} ?\d[a-z]{2}|cb\d\w*)",
+    "postcode": r"(?P<value>(?:c\.?b|pe) ?\d{1,2},? ?\d ?[a-z]\.?[a-z]|[a-z]{1,2}\d{1,2} ?\d[a-z]{2}|cb\d\w{0,4})",
     "phone": r"(?P<value>\+?\d(?:[ -]?\d){6,})",
     "time": rf"(?P<value>\d\d?:\d\d(?:{_HALF_DAY})?|\d\d?(?:\.\d\d)?{_HALF_DAY}|{_NUMBER} o'?clock|noon)",
     "money": rf"(?P<value>[£$]{_AMOUNT}|(?:{_AMOUNT}|{_NUMBER}) ?(?:pounds?|gbp|gpb|dollars?|euros?|quid)"

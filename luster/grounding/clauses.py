@@ -19,6 +19,14 @@ def split_sentences(text: str) -> list[str]:
     return [" ".join(sentence.split()) for sentence in _BOUNDARY.split(text.lstrip())]
 
 
+def domains_in(lowered: str, claims: tuple[Claim, ...]) -> list[str]:
+    """The domains that a text's words, other than its names and addresses, point to."""
+    for claim in claims:
+        if claim.kind in ("name", "address"):
+            lowered = lowered[: claim.start] + " " * (claim.end - claim.start) + lowered[claim.end :]
+    return [domain for domain, cue in DOMAIN_CUES.items() if cue.search(lowered)]
+
+
 @dataclass(frozen=True)
 class Clause:
     text: str  # lower case; the rest of its sentence is blank, so that positions are the sentence's
@@ -32,7 +40,7 @@ class Clause:
         return bool(re.search(rf"\b(?:{pattern}) $", self.text[max(0, claim.start - 40) : claim.start]))
 
     def denies(self, claim: Claim) -> bool:
-        start = max(self.text.rfind(" and ", 0, claim.start), claim.start - 45, 0)
+        start = max(*(self.text.rfind(stop, 0, claim.start) for stop in (" and ", ", it", ", they")), claim.start - 45, 0)
         after = self.text[claim.end :].startswith((" is not", " isn't", " are not", " is unavailable"))
         return after or bool(self.has("negation", start, claim.start))
 
@@ -45,11 +53,7 @@ class Clause:
 
     @cached_property
     def domains(self) -> list[str]:
-        """The domains that its words, other than names, point to."""
-        text = self.text
-        for claim in self.of_kind("name", "address"):
-            text = text[: claim.start] + " " * (claim.end - claim.start) + text[claim.end :]
-        return [domain for domain, cue in DOMAIN_CUES.items() if cue.search(text)]
+        return domains_in(self.text, self.claims)
 
 
 @lru_cache(maxsize=20_000)

@@ -1,0 +1,1 @@
+"""Reads the dialogue acts of a message from its text."""

@@ -1,0 +1,77 @@
+"""Trains the model that reads dialogue acts from text, and measures it.
+
+An archive's training acts may be model-labelled, so most of its validation split is learnt from too.
+The rest of that split is held out to choose on.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from luster.cli import Command, json_option, print_json
+from luster.understanding.reader import WEIGHTS
+from trainers.options import SHARE, setting, setting_options
+
+
+@dataclass(frozen=True)
+class Settings:
+    epochs: int = setting(8, "Passes over the training split.", click.IntRange(1))
+    scripted: int = setting(1200, "Scripted dialogues to add.", click.IntRange(0))
+    dropout: float = setting(0.2, "Dropout around the LSTM.", SHARE)
+    seed: int = setting(0, "Decides the examples, their order and the first weights.")
+
+
+@click.command(cls=Command)
+@click.option(
+    "--data",
+    type=click.Path(exists=True, path_type=Path),
+    required=True,
+    help="A corpus in ConvLab's unified format.",
+)
+@click.option(
+    "--weights",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write, or with --measure to read.",
+)
+@click.option(
+    "--measure", type=click.Choice(["validation", "test"]), help="Train nothing; give act F1 on this split."
+)
+@setting_options(Settings)
+@json_option
+def main(data: Path, weights: Path | None, measure: str | None, as_json: bool, **given: Any) -> None:
+    """Train the understanding model. Without --weights, it replaces the one in the package."""
+    from trainers.understanding_fit import act_scores, fit, held_out
+
+    from luster.corpus.unified import read_splits, read_unified
+    from luster.understanding.reader import load_understanding
+
+    weights = weights or WEIGHTS
+    if measure:
+        dialogues = read_unified(data, measure)
+        dialogues = held_out(dialogues) if measure == "validation" else dialogues
+    else:
+        if not weights.parent.is_dir():
+            raise click.UsageError(f"There is no folder {weights.parent} to write the weights in.")
+        train, validation = read_splits(data, "train", "validation")
+        settings = replace(Settings(), **{key: value for key, value in given.items() if value is not None})
+        fit(train, validation, **vars(settings)).save(weights)
+        load_understanding.cache_clear()
+        dialogues = held_out(validation)
+    scores = act_scores(load_understanding(weights), dialogues)
+    if as_json:
+        print_json(scores)
+        return
+    for speaker, figures in scores.items():
+        click.echo(
+            f"{speaker}: "
+            + ", ".join(
+                f"{name} {figure:.3g}" if figure <= 1 else f"{name} {figure}"
+                for name, figure in figures.items()
+            )
+        )
+
+
+if __name__ == "__main__":
+    main()
