@@ -1,0 +1,267 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+import torch
+from click.testing import CliRunner
+from peft import LoraConfig, get_peft_model
+from safetensors.torch import load_file
+from tokenizers import ByteLevelBPETokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFast
+
+from feedback_db import SIMULATOR, Author
+from luster.feedback import open_store
+from luster.model import turn_format
+from luster.model.backbone import load_backbone, save_adapter
+from luster.model.checkpoints import WEIGHTS, checkpoint_names, find_checkpoint, register
+from luster.systems.policy_causal import CausalPolicy
+from luster.systems.registry import list_systems, load_system
+from luster.types import CONDUCTS, EXPLORING, Conversation, Turn, finished_turns
+from luster.world.ontology import DOMAINS
+from trainers.ppo import PPO
+from trainers.rl import main
+from trainers.rl_settings import Settings
+from trainers.runs import start_accelerator
+
+SMALL = ["--from", "start", "--contexts", "2", "--samples", "3", "--minibatches", "1", "--passes", "1"]
+CONVERSATIONS = [
+    Conversation().with_user("A cheap hotel, please"),
+    Conversation().with_user("Hi").with_turn(Turn(response="Hello!")).with_user("When is the next train?"),
+]
+
+
+@pytest.fixture(autouse=True)
+def short_turns(monkeypatch):
+    """An untrained model never stops by itself."""
+    monkeypatch.setenv("LUSTER_PRECISION", "fp32")
+    monkeypatch.setenv("LUSTER_DEVICE", "cpu")
+    for limit, value in {"MAX_ACTS": 2, "VALUE_TOKENS": 1, "RESPONSE_TOKENS": 3}.items():
+        monkeypatch.setattr(turn_format, limit, value)
+
+
+@pytest.fixture
+def start(request, tmp_path, fresh_home):
+    """An untrained system with a small vocabulary, because the real one would be most of the work."""
+    pieces = ByteLevelBPETokenizer()
+    pieces.train_from_iterator([turn_format.__doc__, repr(DOMAINS)], 500, 1, False, ["<end>", "<other>"])
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, eos_token="<end>")
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
+    architecture, backbone = getattr(request, "param", "llama"), str(tmp_path / "backbone")
+    config = AutoConfig.for_model(architecture, max_position_embeddings=1024, **sizes, **tokens)
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config).save_pretrained(backbone)
+    tokenizer.save_pretrained(backbone)
+    model = get_peft_model(load_backbone(backbone)[0], LoraConfig(r=2, target_modules="all-linear"))
+    made = {"backbone": backbone, "revision": None, "emotional": True, "training": {}}
+    return register("start", lambda folder: save_adapter(model, folder), **made)
+
+
+@pytest.fixture
+def policy(start):
+    with closing(CausalPolicy(start, torch.device("cpu"), 4, 1.0, context_tokens=100)) as policy:
+        yield policy
+
+
+def vote(count, liked="apologetic", contexts=4):
+    """Votes for one conduct over each of the others."""
+    store, others = open_store(), [conduct for conduct in CONDUCTS if conduct != liked]
+    rater = store.sign_in("secret")
+    for number in range(count):
+        comparison = store.start_comparison(rater, "pick", "x", "y")
+        [sent] = store.add_message(rater, comparison, f"I need {number % contexts} things")
+        store.add_reply(rater, sent, "a", Turn(conduct=liked, response="One.").to_json())
+        store.add_reply(rater, sent, "b", Turn(conduct=others[number % 4], response="Two.").to_json())
+        store.prefer_reply(rater, sent, "a")
+        store.rate_reply(rater, sent, "b", 5, by=Author(SIMULATOR))
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, [*SMALL, *arguments], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("start", ["llama", "phi3", "gpt2", "cohere"], indirect=True)
+@pytest.mark.filterwarnings("ignore:fan_in_fan_out")
+def test_scoring_gives_the_log_probabilities_that_were_sampled_also_after_an_update(policy):
+    [before, _] = policy.sample(CONVERSATIONS, 2, EXPLORING, seed=0)
+    for name, parameter in policy.model.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(parameter, std=0.3)
+    with torch.no_grad():
+        for group in policy.sample(CONVERSATIONS, 3, EXPLORING, seed=1):
+            assert len({turn.draft for turn in group.turns}) == 3
+            scored = policy.score(group).log_probabilities
+            torch.testing.assert_close(scored, torch.cat(group.log_probabilities), atol=1e-4, rtol=0)
+        sampled = torch.cat(before.log_probabilities)
+        torch.testing.assert_close(
+            policy.score(before, start=True).log_probabilities, sampled, atol=1e-4, rtol=0
+        )
+        assert (policy.score(before).log_probabilities - sampled).abs().max() > 1e-2
+
+
+def test_only_actions_conduct_and_response_are_scored_and_long_contexts_are_passed_over(policy):
+    [group] = policy.sample([Conversation().with_user("word " * 150), CONVERSATIONS[0]], 2, EXPLORING, 0)
+    assert group.conversation == CONVERSATIONS[0]
+    steps = [decision.step for reply in group.trace.replies for decision in reply.decisions]
+    assert {"act", "conduct", "response"} <= set(steps) <= {"act", "value", "conduct", "response"}
+    assert len(policy.score(group).entropies) == len(steps)
+
+
+class Source:
+    def __init__(self, reward):
+        self.reward = reward
+
+    def score(self, conversations, candidates):
+        return [[self.reward(turn) for turn in turns] for turns in candidates]
+
+
+def steps(policy, source, count, **changes):
+    settings = Settings(samples=6, minibatches=1, learning_rate=0.003, action_temperature=0.1, **changes)
+    ppo = PPO(policy, source, settings, start_accelerator())
+    return [ppo.step(CONVERSATIONS, seed) for seed in range(count)]
+
+
+def test_a_draft_that_needed_repair_is_penalised(policy, monkeypatch):
+    def finish(venues, conversation, turn, sampling):
+        return replace(turn, response=turn.draft, repairs=("wrong",) * (turn.conduct != "neutral"))
+
+    monkeypatch.setattr("luster.systems.policy_causal.finish", finish)
+    curve = steps(policy, Source(lambda turn: 3.0), 8, tracking_weight=0)
+    assert curve[0]["repaired"] > 0.5
+    assert curve[-1]["repaired"] < 0.2
+
+
+def test_the_tracking_steps_are_held_still(start):
+    drifts = []
+    for weight in (0, 10):
+        torch.manual_seed(0)
+        with closing(CausalPolicy(start, torch.device("cpu"), 4, 1.0, 100)) as policy:
+            source = Source(lambda turn: float(turn.conduct == "neutral"))
+            drifts.append(steps(policy, source, 6, tracking_weight=weight)[-1]["tracking_kl"])
+    assert drifts[1] < drifts[0] / 3
+
+
+def test_twenty_votes_close_the_loop_and_the_new_system_follows_them(start):
+    before = finished_turns(load_system("start"), CONVERSATIONS)
+    unsaid = [conduct for conduct in CONDUCTS if all(turn.conduct != conduct for turn in before)]
+    liked = max(unsaid, key=lambda conduct: before[0].probabilities["conduct"].get(conduct, 0))
+    vote(20, liked, contexts=20)
+    eager = ["--learning-rate", "0.003", "--tracking-weight", "0.01"]
+    result = run("--json", "--samples", "6", "--layer-share", "1", *eager)
+    report = json.loads(result.stdout)
+    assert (report["name"], report["trial"]) == ("luster-trial-1", True)
+    assert report["labels"]["sources"] == {"human": {"reply_preferences": 20}}
+    assert report["labels"]["ids"] == [[label.id] * 2 for label in open_store().snapshot().preferences]
+    assert report["reward_model"]["held_out"]["preferences"]["accuracy"] == 1
+    assert {"reward", "kl", "clip_fraction", "entropy", "explained_variance"} <= set().union(*report["curve"])
+    assert "Labels from human: reply preferences 20." in result.stderr
+    assert find_checkpoint("luster-trial-1").stack() == [start, find_checkpoint("luster-trial-1")]
+    assert "luster-trial-1" in [system.name for system in list_systems()]
+    assert {turn.conduct for turn in finished_turns(load_system("luster-trial-1"), CONVERSATIONS)} == {liked}
+
+
+def test_an_interrupted_run_resumes_on_its_own_labels_to_the_same_weights(start, monkeypatch):
+    vote(20)
+    assert run().exit_code == 0
+    step, calls = PPO.step, []
+
+    def interrupted(*arguments):
+        calls.append(1)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return step(*arguments)
+
+    monkeypatch.setattr(PPO, "step", interrupted)
+    assert run().exit_code == 130
+    assert "luster-trial-2" not in checkpoint_names()
+    vote(5, "neutral")
+    assert "different clip" in run("--clip", "0.1").stderr
+    assert "Resuming luster-trial-2 after step 1" in run().stderr
+    whole, halves = (find_checkpoint(f"luster-trial-{number}") for number in (1, 2))
+    assert (len(calls), halves.training["labels"]) == (3, whole.training["labels"])
+    torch.testing.assert_close(load_file(halves.folder / WEIGHTS), load_file(whole.folder / WEIGHTS))
+
+
+def test_the_time_limit_ends_a_run_and_sources_can_be_selected(start):
+    vote(10)
+    report = json.loads(
+        run("--json", "--minutes", "1e-6", "--source", "human", "--source", "simulator").stdout
+    )
+    assert len(report["curve"]) == 1
+    assert report["labels"]["sources"] == {
+        "human": {"reply_preferences": 10},
+        "simulator": {"reply_ratings": 10},
+    }
+
+
+@pytest.mark.parametrize(
+    ("votes", "arguments", "cause"),
+    [
+        (0, [], "needs 20 more"),
+        (13, [], "needs 7 more"),
+        (20, ["--name", "START"], "none is ever overwritten"),
+        (20, ["--from", "nobody"], "no system called 'nobody'"),
+        (20, ["--source", "import"], "Sources with labels: human, simulator"),
+        (20, ["--context-tokens", "2"], "every context is longer"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_leaves_no_checkpoint(start, fresh_home, votes, arguments, cause):
+    vote(votes)
+    result = run(*arguments)
+    assert result.exit_code == 1
+    assert cause in result.stderr
+    assert [folder.name for folder in (fresh_home / "checkpoints").iterdir()] == ["start"]
+
+
+# One launch runs both commands, because starting the processes is most of the cost.
+BOTH_TRAINERS = """
+import json, os, sys
+from torch.optim.optimizer import register_optimizer_step_post_hook
+from luster.model import turn_format
+from trainers import rl, sl
+
+def note(optimizer, *_):
+    weights[-1].append(sum(p.double().abs().sum().item() for p in optimizer.param_groups[0]["params"]))
+
+register_optimizer_step_post_hook(note)
+weights = [[]]
+sl.main(json.loads(sys.argv[1]), standalone_mode=False)
+turn_format.MAX_ACTS, turn_format.VALUE_TOKENS, turn_format.RESPONSE_TOKENS = 2, 1, 3
+weights.append([])
+rl.main(json.loads(sys.argv[2]), standalone_mode=False)
+with open(f"weights-{os.environ['RANK']}.json", "w") as file:
+    json.dump(weights, file)
+"""
+
+
+def test_two_processes_train_one_adapter_in_both_trainers(start, tiny_corpus, tmp_path):
+    vote(20, contexts=5)  # the second step has a context for only one of the processes
+    (script := tmp_path / "both.py").write_text(BOTH_TRAINERS)
+    supervised = ["--data", str(tiny_corpus), "--name", "taught", "--from", "start", "--batch-size", "1"]
+    supervised += ["--epochs", "0.2", "--validation-dialogues", "1"]
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    # Without MPI, --multi_gpu is accelerate's only way to start several processes. They stay on the CPU.
+    launch = ["--multi_gpu", "--num_processes", "2", "--main_process_port", str(port), str(script)]
+    arguments = [json.dumps(supervised), json.dumps([*SMALL, "--name", "rewarded"])]
+    result = subprocess.run(
+        [sys.executable, "-m", "accelerate.commands.launch", *launch, *arguments],
+        cwd=tmp_path,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert result.returncode == 0, result.stderr
+    first, second = (json.loads((tmp_path / f"weights-{rank}.json").read_text()) for rank in (0, 1))
+    assert first == second
+    assert all(len(set(weights)) == len(weights) > 1 for weights in first)
+    assert find_checkpoint("taught").training["dialogues_seen"] == 2 * len(first[0])
+    rewarded = find_checkpoint("rewarded").training
+    assert (rewarded["contexts_seen"], len(rewarded["curve"])) == (5, 2)
+    assert result.stdout.count("is ready") == 2

@@ -1,0 +1,55 @@
+"""Which labels a run uses, and the record of that. Quick to import, so that a refusal is quick too."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from feedback_db import SIMULATOR, Snapshot, Store
+from luster.feedback import LEAST_TRAINING_LABELS
+from luster.types import LusterError
+
+TRIAL_LABELS = 100  # a run on fewer shows the loop working, and little else
+
+
+def select_labels(store: Store, selection: Sequence[str]) -> Snapshot:
+    """People's and imported labels, unless `selection` names sources."""
+    known = store.sources()
+    for name in selection:
+        if not store.sources([name]):
+            raise LusterError(
+                f"No label has the source {name!r}. Sources with labels: {', '.join(known) or 'none'}."
+            )
+    snapshot = store.snapshot(selection) if selection else store.snapshot()
+    if (found := snapshot.count_by_source().total()) < LEAST_TRAINING_LABELS:
+        aside = " The simulator's labels are not people's." if SIMULATOR in known and not selection else ""
+        raise LusterError(
+            f"Training needs {LEAST_TRAINING_LABELS - found} more ratings or preferences: it has {found} of "
+            f"{LEAST_TRAINING_LABELS}.{aside} Rate replies in the app, or use `luster feedback import`."
+        )
+    return snapshot
+
+
+def is_trial(snapshot: Snapshot) -> bool:
+    return snapshot.count_by_source().total() < TRIAL_LABELS
+
+
+def id_ranges(snapshot: Snapshot) -> list[list[int]]:
+    """The labels' ids as runs of [first, last]."""
+    ids = sorted(label.id for labels in (snapshot.ratings, snapshot.preferences) for label in labels)
+    runs = (list(run) for _, run in groupby(enumerate(ids), lambda pair: pair[1] - pair[0]))
+    return [[run[0][1], run[-1][1]] for run in runs]
+
+
+def restricted(snapshot: Snapshot, ranges: list[list[int]]) -> Snapshot:
+    ids = {each for first, last in ranges for each in range(first, last + 1)}
+    ratings = [rating for rating in snapshot.ratings if rating.id in ids]
+    return Snapshot(ratings, [preference for preference in snapshot.preferences if preference.id in ids])
+
+
+def label_record(snapshot: Snapshot) -> dict[str, Any]:
+    kinds: dict[str, Counter[str]] = defaultdict(Counter)
+    for kind, labels in (("ratings", snapshot.ratings), ("preferences", snapshot.preferences)):
+        for label in labels:
+            kinds[label.source][f"{'dialogue' if label.whole_dialogue else 'reply'}_{kind}"] += 1
+    return {"sources": {source: dict(kinds[source]) for source in sorted(kinds)}, "ids": id_ranges(snapshot)}
