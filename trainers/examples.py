@@ -2,18 +2,17 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from luster.corpus.variation import vary
-
 from luster.corpus.lessons import prepare
 from luster.corpus.scripted import scripted_dialogue
+from luster.corpus.variation import vary
 from luster.model import turn_format
 from luster.model.packed import Branch, Tree
 from luster.model.vocabulary import Vocabulary
-from luster.types import Dialogue, Message
+from luster.types import Dialogue, Exchange, Message
 from luster.world.venues import Venues
 
 STEPS = ("emotion", "domain", "state", "act", "value", "conduct", "response")
@@ -59,6 +58,10 @@ def render(
     return Example(Tree(trunk, branches), targets)
 
 
+def _without_reply(exchange: Exchange) -> Exchange:
+    return replace(exchange, turn=replace(exchange.turn, actions=None))
+
+
 @dataclass(eq=False)
 class Curriculum:
     """An endless sequence of examples, each fixed by the seed and its number, so that a run can resume."""
@@ -69,6 +72,7 @@ class Curriculum:
     emotional: bool
     paper_mode: bool
     scripted_share: float
+    reply_share: float
     longest: int
     seed: int
 
@@ -95,7 +99,12 @@ class Curriculum:
         rng, at = random.Random(f"{self.seed} example {number}"), self._order(epoch)[place]
         if at is None:
             return scripted_dialogue(self.venues, rng)
-        return self._prepared(at) if self.paper_mode else vary(self._prepared(at), self.venues, rng)
+        if self.paper_mode:
+            return self._prepared(at)
+        # A reply is two thirds of a turn's tokens, and is learned long before the state is.
+        varied = vary(self._prepared(at), self.venues, rng)
+        kept = [e if rng.random() < self.reply_share else _without_reply(e) for e in varied.exchanges]
+        return replace(varied, exchanges=tuple(kept))
 
     def __getitem__(self, number: int) -> Example:
         return self.example(self.dialogue(number))

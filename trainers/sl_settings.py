@@ -21,6 +21,9 @@ class Settings:
     modules: str = setting("all-linear", "The layers that get LoRA, with commas between.")
     tracking_weight: float = setting(2.0, "Weight of emotion, domain and state in the loss.", POSITIVE)
     scripted_share: float = setting(0.25, "Share of scripted dialogues in an epoch.", SHARE)
+    reply_share: float = setting(
+        0.4, "Share of corpus turns whose reply is taught too.", click.FloatRange(0, 1)
+    )
     paper_mode: bool = setting(False, "The corpus as it is: first matches, no filter, no added data.")
     validation_dialogues: int = setting(60, "How many to validate on.", click.IntRange(0))
     seed: int = setting(0, "Fixes the adapter's start and the data's order.")

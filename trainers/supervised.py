@@ -67,6 +67,7 @@ def train(data: Path, name: str, settings: Settings, parent: Checkpoint | None =
             settings.emotion,
             settings.paper_mode,
             settings.scripted_share,
+            settings.reply_share,
             longest,
             settings.seed,
         )
@@ -246,9 +247,7 @@ def _fit(
                 # The processes share one clock, so that they stop at the same step.
                 took = torch.tensor(time.monotonic() - began, device=accelerator.device)
                 seconds += accelerator.reduce(took, "mean").item()
-                bar.set_postfix(
-                    epoch=f"{seen / curriculum.epoch_length:.2f}", loss=f"{loss:.3f}", refresh=False
-                )
+                bar.set_postfix(dialogues=seen, loss=f"{loss:.3f}", refresh=False)
                 bar.update(min(done(), 1) - bar.n)
                 if (
                     validation

@@ -79,7 +79,7 @@ class _Layout:
 
 def _blocking(spans: int, device: torch.device) -> tuple[int, int]:
     """Spans a block, and what to pad them to a multiple of. A CPU pays for padding, and a GPU for calls."""
-    return (1, 1) if device.type == "cpu" else (-(-spans // _GPU_BLOCKS), 16)
+    return (1, 32) if device.type == "cpu" else (-(-spans // _GPU_BLOCKS), 16)
 
 
 def _layout(spans: list[_Span], row_length: int, device: torch.device, dtype: torch.dtype) -> _Layout:
@@ -107,6 +107,14 @@ def _round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def _attend_by_products(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None
+) -> Tensor:
+    """The CPU's fused kernel is slow in bf16."""
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    return ((query * scale) @ key.mT).add_(mask).softmax(-1) @ value
+
+
 def _tree_attention(
     module: torch.nn.Module,
     query: Tensor,  # (1, heads, row, head width)
@@ -127,10 +135,9 @@ def _tree_attention(
         return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, shapes, strict=True)]
 
     inputs = blocks(query, layout.queries, 2), blocks(key, layout.keys, 3), blocks(value, layout.keys, 3)
-    mixed = [
-        scaled_dot_product_attention(*block, scale=scaling).transpose(1, 2).flatten(0, 1)
-        for block in zip(*inputs, layout.masks, strict=True)
-    ]
+    attend = _attend_by_products if value.device.type == "cpu" else scaled_dot_product_attention
+    mixed = [attend(*block, scale=scaling) for block in zip(*inputs, layout.masks, strict=True)]
+    mixed = [block.transpose(1, 2).flatten(0, 1) for block in mixed]
     return torch.cat(mixed).index_select(0, layout.back)[None], None
 
 

@@ -11,7 +11,8 @@ from luster.world.venues import Venues, arrival, fits
 _ANOTHER = re.compile(
     r"\b(?:(?:another|anothe?r|an other|different|other|alternate)\b"
     r"(?! (?:day|date|time|night|question|thing|request|person|people|ticket|seat|guest|than|words|hand))"
-    r"|alternatives?|(?:any|some|the|no) others|(?:some|any)(?:thing|where|place) else|(?:what|where) else|next (?:one|option)"
+    r"|alternatives?|(?:any|some|the|no) others"
+    r"|(?:some|any)(?:thing|where|place) else|(?:what|where) else|next (?:one|option)"
     r"|not (?:that|this) (?:one|place)|(?:don'?t|do not) (?:like|want|fancy) (?:that|this|it\b)(?! booked))",
     re.IGNORECASE,
 )
