@@ -3,18 +3,15 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, BinaryIO, Literal, TextIO
 
 import click
 
 from luster.cli import json_option, print_json, print_table
-from luster.corpus.unified import SPLITS, read_unified
-from luster.evaluation.episodes import referee_file
-from luster.systems.registry import load_system
-from luster.types import Sampling
-from luster.world.venues import load_venues
+from luster.types import LusterError, Sampling
 
 _VERDICTS = ("complete", "success", "strict", "verified")
+_MOST_DIALOGUES = 20_000
 
 _no_repair = click.option(
     "--no-repair", is_flag=True, help="Show drafts as written, with the fact check off."
@@ -32,7 +29,9 @@ def command() -> None:
 @click.option(
     "--data", required=True, type=click.Path(exists=True, path_type=Path), help="A ConvLab unified archive."
 )
-@click.option("--split", type=click.Choice(SPLITS), default="test", show_default=True)
+@click.option(
+    "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True
+)
 @click.option("--limit", type=click.IntRange(1), help="Use only the split's first N dialogues.")
 @click.option(
     "--turns",
@@ -54,7 +53,10 @@ def corpus(
     as_json: bool,
 ) -> None:
     """Turn-level measures, given only the dialogues' text."""
+    from luster.corpus.unified import read_unified
     from luster.evaluation.corpus import measure, predict, prediction_json
+    from luster.systems.registry import load_system
+    from luster.world.venues import load_venues
 
     dialogues, venues = read_unified(data, split)[:limit], load_venues()
     loaded = load_system(system)
@@ -79,15 +81,78 @@ def _shown(value: Any) -> str:
     return "n/a" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
+@command.command("simulate")
+@click.argument("systems", metavar="SYSTEM...", nargs=-1, required=True)
+@click.option("--dialogues", type=click.IntRange(1, _MOST_DIALOGUES), default=200, show_default=True)
+@click.option("--seed", type=int, default=0, show_default=True, help="Fixes the goals and the users.")
+@click.option(
+    "--goals",
+    type=click.Choice(["development", "evaluation"]),
+    default="evaluation",
+    show_default=True,
+    help="Diagnose on development goals, and report on evaluation goals.",
+)
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Where to write the HTML report.  [default: under LUSTER_HOME]",
+)
+@click.option("--fresh", is_flag=True, help="Play again the dialogues that an earlier run kept.")
+@_no_repair
+@_paper_mode
+@json_option
+def simulate(
+    systems: tuple[str, ...],
+    dialogues: int,
+    seed: int,
+    goals: Literal["development", "evaluation"],
+    report: Path | None,
+    fresh: bool,
+    no_repair: bool,
+    paper_mode: bool,
+    as_json: bool,
+) -> None:
+    """Interactive measures with the simulated user, on the same goals for every SYSTEM.
+
+    The system `rules` is a policy that is given the user's true acts. An interrupted run resumes.
+    """
+    from luster.evaluation import simulation
+    from luster.evaluation.report import default_path, render_report
+    from luster.evaluation.summary import summarise
+    from luster.evaluation.tables import tables
+
+    if report and not report.parent.is_dir():
+        raise LusterError(f"The report cannot be written, because {report.parent} is not a folder.")
+    sampling = Sampling(repair=not no_repair, paper_mode=paper_mode)
+    settings = simulation.Settings(dialogues, seed, goals, sampling)
+    # All are loaded first, so that a misspelt name is not found an hour into the run.
+    players = [simulation.load_player(name, sampling) for name in dict.fromkeys(systems)]
+    runs = [simulation.simulate(player, settings, fresh) for player in players]
+    summaries = summarise(runs, settings)
+    if as_json:
+        print_json(summaries)
+    else:
+        for table in tables(summaries):
+            click.echo(f"\n{table.title}\n")
+            print_table(table.headers, table.rows)
+            click.echo(f"\n{table.note}")
+    report = report or default_path(runs)
+    report.write_text(render_report(runs, summaries), encoding="utf-8")
+    click.echo(f"\nReport: {report}", err=True)
+
+
 @command.command("episodes")
 @click.argument("file", type=click.File("rb"))
 @json_option
 def episodes(file: BinaryIO, as_json: bool) -> None:
     """Referee act-level dialogues recorded with ConvLab. FILE is JSON Lines, or - for standard input."""
+    from luster.evaluation.episodes import referee_file
+    from luster.world.venues import load_venues
+
     verdicts = list(referee_file(load_venues(), file))
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"id": name, **{kind: getattr(verdict, kind) for kind in _VERDICTS}}
-        | {"causes": list(dict.fromkeys(check.cause for check in verdict.failures))}
+        | {"causes": sorted({check.cause for check in verdict.failures})}
         for name, verdict in verdicts
     ]
     if as_json:

@@ -53,7 +53,7 @@ class Goal:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         tasks = tuple(Task(**task | {"requests": tuple(task["requests"])}) for task in fields["tasks"])
-        return cls(**fields | {"tasks": tasks})
+        return cls(fields["id"], fields["set"], fields["seed"], tasks)
 
 
 def draw_goals(venues: Venues, goal_set: GoalSet, count: int, seed: int = 0) -> list[Goal]:

@@ -1,7 +1,7 @@
 """The referee: did the user get what the goal asked for, and was all that they were told true?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from luster.types import Act, Booking, Entity, Slots
@@ -56,7 +56,7 @@ class Verdict:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"checks": tuple(Check(*check) for check in fields["checks"])})
+        return replace(cls(**fields), checks=tuple(Check(*check) for check in fields["checks"]))
 
 
 def judge(
