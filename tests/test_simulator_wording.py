@@ -119,7 +119,7 @@ def test_says_every_value_that_it_means_and_no_other(venues, data, emotion, cues
         elif act.slot in amenities:
             denied = re.search(rf"(?<!do )\b(?:no|without) (?:{READINGS[act.slot]})", text.lower())
             assert bool(denied) == (act.value == "no"), text
-    assert not re.search(r"[<>{}|]|a/an|  | [,.?]", text), text
+    assert not re.search(r"[<>{}|]|a/an|  | [,.?']", text), text
 
 
 @pytest.mark.parametrize("name", sorted(DOMAINS))
@@ -184,7 +184,7 @@ def test_some_wording_is_heard_only_in_evaluation():
         ("fearful", "worried|anxious|nervous|scared|afraid|help me, please|please help"),
         ("abusive", "useless|hopeless|incompetent|waste|stupid|pathetic|lousy|rubbish|worthless|idiot|fool"
          "|genius|dimwit|your (damn )?job|moron|brain"),
-        ("dissatisfied", "not |n't (really )?help|expected better|frustrating|annoying|disappointing|confusing"),
+        ("dissatisfied", "not (?!too)|n't (really )?help|better|frustrat|annoying|disappoint|confusing"),
     ],
 )  # fmt: skip
 def test_the_words_show_the_emotion(emotion, marks):

@@ -42,7 +42,7 @@ class Errand:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         spoken = tuple(Act(*act) for act in fields["spoken"])
-        return cls(**fields | {"requests": tuple(fields["requests"]), "spoken": spoken})
+        return replace(cls(**fields), requests=tuple(fields["requests"]), spoken=spoken)
 
     @property
     def kind(self) -> Domain:

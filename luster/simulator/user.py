@@ -96,7 +96,7 @@ class User:
             Beat(utterance, _acts(acts), emotion, reply, _acts(heard), complained)
             for utterance, acts, emotion, reply, heard, complained in fields["history"]
         )
-        rebuilt = {
+        rebuilt: dict[str, Any] = {
             "goal": Goal.from_json(fields["goal"]),
             "persona": Persona(**fields["persona"]),
             "errands": tuple(map(Errand.from_json, fields["errands"])),
