@@ -48,7 +48,7 @@ def _bars(axes: Axes, labels: Sequence[str], series: Mapping[str, Sequence[tuple
             if bounds:
                 axes.hlines(row, bounds[0], bounds[1], color="#222", linewidth=1)
     axes.set_yticks(range(len(labels)), labels)
-    axes.invert_yaxis()
+    axes.set_ylim(max(len(labels), 5) - 0.4, -0.6)  # downwards, and a lone bar does not fill the plot
 
 
 def _colour(place: int) -> str:
