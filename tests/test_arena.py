@@ -8,6 +8,7 @@ from dataclasses import replace
 from queue import SimpleQueue
 
 import pytest
+from markupsafe import Markup
 
 from feedback_db import HUMAN, SIMULATOR, Store, StoreError
 from luster.arena.arena import Arena
@@ -16,9 +17,10 @@ from luster.arena.loading import Loader
 from luster.arena.rounds import SlotChange, state_changes
 from luster.arena.simulations import simulated_setup
 from luster.model.checkpoints import WEIGHTS, register
-from luster.types import EXPLORING, GREEDY, LusterError, Turn, Update
+from luster.types import EXPLORING, GREEDY, Act, Conversation, LusterError, Turn, Update
 from luster.ui.rendering import render
 from luster.world.goals import Goal, Task
+from luster.world.lookup import look_up
 from luster.world.spelling import display
 
 
@@ -297,6 +299,40 @@ def test_the_checklist_follows_each_chat(rater, venues):
     assert [check.done for check in view.verdicts["a"].checks] == [True, True]
     assert [check.done for check in view.verdicts["b"].checks] == [True, False]
     assert "Met" in render("goal", view=view)
+
+
+def test_every_step_of_a_turn_is_shown(rater, venues):
+    slots = {"name": "zizzi cambridge", "book day": "friday", "book people": "2", "book time": "19:00"}
+    found = look_up(venues, Conversation(), "restaurant", slots)
+    turn = Turn(
+        emotion="excited",
+        conduct="enthusiastic",
+        probabilities={"emotion": {"excited": 0.816}, "conduct": {"enthusiastic": 0.5}},
+        domain="restaurant",
+        state={"restaurant": slots},
+        database=found,
+        booking=found.booking,
+        actions=(
+            Act("inform", "restaurant", "area", "centre"),
+            Act("inform", "restaurant", "food", "italian"),
+        ),
+        draft="Call 123.",
+        repairs=("No such number.",),
+        response="Booked.",
+    )
+    rater.start("two_chats")
+    [message] = rater.arena.store.add_message(rater.author, rater.chat, "hi", ["a"])
+    rater.arena.store.add_reply(rater.author, message, "a", turn.to_json())
+    text = Markup(render("transcript", view=rater.view())).striptags()
+    for expected in (
+        "Emotion excited 82% Conduct enthusiastic 50%",
+        "State restaurant name Zizzi Cambridge book day Friday",
+        "Database 1 match Zizzi Cambridge",
+        f"Booked {found.booking.reference.upper()}: day Friday, people 2, time 19:00",
+        "Actions inform area centre, food Italian",
+        "Repairs No such number. Draft: Call 123.",
+    ):
+        assert expected in text
 
 
 def test_what_people_and_models_write_stays_text(rater):

@@ -1,5 +1,6 @@
 """The pages' HTML. Jinja escapes every value, so what people and models write stays text."""
 
+from itertools import groupby
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -53,6 +54,7 @@ _TEMPLATES.globals.update(
     PAGES=PAGES,
     DOMAINS=DOMAINS,
     card=_card,
+    runs=lambda acts: groupby(acts, lambda act: (act.intent, act.domain)),
     checklist=checklist,
     setup_of=setup_of,
     system_name=system_name,

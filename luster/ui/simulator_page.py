@@ -15,7 +15,7 @@ from luster.ui.workspace import Values, Visit, Workspace
 class SimulatorPage(Workspace):
     path = "/simulator"
     simulated = True
-    placeholder = "Take over: write the user's next message yourself"
+    placeholder = "Write a message to take over"
     restart_label = "New goal"
 
     def __init__(self, arena: Arena, blocks: gr.Blocks) -> None:
