@@ -1,6 +1,5 @@
 """The transformers baseline: a `generate` call for each step, with the cache kept between steps and turns."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,11 @@ from benchmarks.steps import accept, token_limit
 from luster.model.reference import cache_argument, context_length
 from luster.model.script import Job, Transcript
 from luster.model.vocabulary import Vocabulary
-from luster.model.walk import Walk
+from luster.model.walk import Walk, common_length
 
 # Conversations wait for one another at each stage, so that a batch holds requests of a similar size.
 _STAGES = {"emotion": 0, "domain": 1, "state": 2, "act": 4, "value": 3, "conduct": 5, "response": 6}
+_NEARLY_GREEDY = 1e-4
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Row:
 
     @property
     def reusable(self) -> int:
-        return len(os.path.commonprefix([self.cached, self.walk.tokens[:-1]]))  # type: ignore[list-item]
+        return common_length(self.cached, self.walk.tokens[:-1])
 
     @property
     def stage(self) -> tuple[int, bool]:
@@ -64,7 +64,8 @@ class Generate:
             torch.tensor(prompts, device=device),
             GenerationConfig(
                 max_new_tokens=max(rules.limits),
-                do_sample=False,
+                do_sample=any(rules.temperatures),
+                top_k=0 if any(rules.temperatures) else None,
                 eos_token_id=end,
                 pad_token_id=end,
                 return_dict_in_generate=True,
@@ -100,6 +101,7 @@ class Rules:
 
     def __init__(self, walks: list[Walk[Any]]) -> None:
         self.limits = [token_limit(walk) for walk in walks]
+        self.temperatures = [walk.asks[0].temperature for walk in walks]
         self.answers: list[list[int]] = [[] for _ in walks]
         self._nodes, self._done = [walk.node for walk in walks], [False] * len(walks)
         self._vocabulary = walks[0].vocabulary
@@ -112,6 +114,8 @@ class Rules:
             kept = scores[rows, tokens]
             scores[list(set(rows))] = -torch.inf
             scores[rows, tokens] = kept
+        if any(self.temperatures):
+            scores /= scores.new_tensor(self.temperatures).clamp_min(_NEARLY_GREEDY)[:, None]
         return scores
 
     def finished(self, tokens: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:

@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import os
 import random
 import subprocess
 import sys
@@ -43,6 +44,7 @@ ARCHITECTURES = {
         {"hidden_size": 128, "intermediate_size": 192, "num_attention_heads": 2, "num_key_value_heads": 1},
     ),
 }
+needs_avx2 = pytest.mark.skipif(not network.processor_has_int8(), reason="the int8 kernels need AVX2")
 
 
 @pytest.fixture(scope="module")
@@ -180,10 +182,11 @@ def test_a_prefix_is_read_once_across_turns_and_samples(models, vocabulary, monk
     assert 300 < sum(passes) < 330
 
 
+@needs_avx2
 def test_int8_answers_depend_on_nothing_but_the_job(models, vocabulary, monkeypatch):
     model = models("wide")
     engine = Engine(model, vocabulary)
-    assert isinstance(engine._scheduler._network, int8_network.Int8Network)
+    assert engine.number_type == "int8"
     alone = [engine.submit(job).result() for job in jobs(vocabulary, 9, 0.9, samples=2)]
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     guesses = (" south;", " hotel", ";")
@@ -199,6 +202,7 @@ def test_fp32_can_be_chosen_where_int8_is_the_default(models, vocabulary, monkey
     assert tokens(run(Engine(model, vocabulary), jobs(vocabulary, 3, 0.9))) == expected
 
 
+@needs_avx2
 def test_int8_and_bf16_stay_close_to_fp32_on_the_real_backbone():
     model, vocabulary = load_backbone("HuggingFaceTB/SmolLM2-135M-Instruct")
     text = vocabulary.prefix(
@@ -326,7 +330,8 @@ def test_an_engine_that_nobody_holds_finishes_and_is_freed(models, vocabulary):
     assert future.result().result and alive() is None
 
 
-def test_the_interpreter_exits_cleanly_with_jobs_under_way(models, vocabulary, tmp_path):
+@needs_avx2
+def test_an_older_processor_answers_alike_and_exits_cleanly_with_jobs_under_way(models, vocabulary, tmp_path):
     models("wide").save_pretrained(tmp_path)
     vocabulary.tokenizer.save_pretrained(tmp_path)
     program = """
@@ -334,15 +339,23 @@ import sys, threading
 from luster.model.backbone import load_backbone
 from luster.model.engine import Engine
 from luster.model.script import Ask, Job
-def script(begun):
-    yield (Ask("response", ":", limit=400, on_text=lambda text: begun.set()),)
+def script(limit, on_text=None):
+    yield (Ask("response", ":", limit=limit, on_text=on_text),)
+model, vocabulary = load_backbone(sys.argv[1])
+print(Engine(model, vocabulary).submit(Job(tuple(range(20, 120)), script(8))).result().tokens)
 for int8 in (True, False):
-    engine, begun = Engine(*load_backbone(sys.argv[1]), int8=int8), threading.Event()
-    for token in range(20, 2000):
-        engine.submit(Job((token,), script(begun)))
+    engine, begun = Engine(model, vocabulary, int8), threading.Event()
+    for token in range(20, 200):
+        engine.submit(Job((token,), script(400, lambda text: begun.set())))
     begun.wait()
 """
-    finished = subprocess.run(
-        [sys.executable, "-c", program, tmp_path], capture_output=True, text=True, timeout=300
-    )
+    only_avx2 = os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    command = [sys.executable, "-c", program, tmp_path]
+    finished = subprocess.run(command, env=only_avx2, capture_output=True, text=True, timeout=300)
     assert (finished.returncode, finished.stderr) == (0, "")
+
+    def script():
+        yield (Ask("response", ":", limit=8),)
+
+    [here] = run(Engine(models("wide"), vocabulary), [Job(tuple(range(20, 120)), script())])
+    assert finished.stdout.strip() == str(here.tokens)

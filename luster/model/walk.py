@@ -134,6 +134,11 @@ class Walk(Generic[Result]):
         return Answer(self.vocabulary.decode(self.tokens[self.answer_start : -1]))
 
 
+def common_length(first: Sequence[int], second: Sequence[int]) -> int:
+    differences = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))
+
+
 def _softmax(logits: Sequence[float], temperature: float) -> list[float]:
     top = max(logits)
     weights = [math.exp((logit - top) / temperature) for logit in logits]

@@ -52,11 +52,16 @@ def is_llama_like(config: PreTrainedConfig) -> bool:
     return config.model_type in ("llama", "mistral", "phi3", "qwen2") and config.hidden_act == "silu"
 
 
+def processor_has_int8() -> bool:
+    return torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+
+
 def suits_int8(model: PreTrainedModel) -> bool:
     """Whether the kernels can run a Llama-like model: they work in blocks of 64, a head to a block."""
     config = model.config
     return (
         model.device.type == "cpu"
+        and processor_has_int8()
         and config.model_type in ("llama", "mistral")
         and config.hidden_size == PAGE * config.num_attention_heads
         and model.model.layers[0].self_attn.head_dim == PAGE

@@ -13,6 +13,7 @@ from luster.model.engine.network import PAGE, Feed, Network
 from luster.model.engine.pages import Pages
 from luster.model.engine.task import Task
 from luster.model.vocabulary import Vocabulary
+from luster.model.walk import common_length
 
 _WORTH_WAITING = 16  # tokens in common, for which a job lets another read their prefix first
 _GROWTH = 3  # pages left free for each stream's turn
@@ -165,9 +166,7 @@ class Scheduler:
                 groups.setdefault(tuple(task.walk.tokens[reading.length :]), []).append(task)
         branches = []
         for added, tasks in groups.items():
-            agreed = zip(added, reading.draft.tokens, strict=False)
-            held = next((at for at, (a, b) in enumerate(agreed) if a != b), len(reading.draft.tokens))
-            read = reading.length + held
+            read = reading.length + common_length(added, reading.draft.tokens)
             branches.append(Stream(tasks, self._pages.hold(stream.pages[: -(-read // PAGE)]), read))
         self._pages.trim(stream.pages, 0)
         return branches

@@ -13,6 +13,7 @@ import numpy as np
 from numba import njit
 
 from luster.model.engine.int8.simd import (
+    EXCESS,
     LANES,
     TILE_ROWS,
     Lanes,
@@ -117,7 +118,7 @@ def _round_row(
     for column in range(0, len(row), LANES):
         sums = sums + store_bytes(codes, column, load(line, column) * (1 / scale))
     scales[0] = scale / math.sqrt(total(squares) / len(row) + epsilon) if normalise else scale
-    scales[1] = 128 * total(sums)
+    scales[1] = EXCESS * total(sums)
 
 
 @_part
@@ -134,7 +135,7 @@ def _store_head(
     x = x * (1 / scale)
     if head < key_heads * model.group:
         key_head, query = head // model.group, row * model.group + head % model.group
-        excess = 128 * total(store_bytes(buffers.queries[key_head, query], 0, x))
+        excess = EXCESS * total(store_bytes(buffers.queries[key_head, query], 0, x))
         buffers.query_scales[key_head, query, 0] = scale * _LOG2_E / LANES**1.5
         buffers.query_scales[key_head, query, 1] = excess
         return
@@ -235,7 +236,7 @@ def _attend(model: Model, batch: Batch, buffers: Buffers, scratch: Scratch, laye
                 x = keep_first(power_of_two(x), seen - index * LANES, 0.0)
                 store(masses, query * LANES, load(masses, query * LANES) + x)
                 x = x * value_scales
-                units[query] = largest(x) / 255 + _TINY
+                units[query] = largest(x) / 128 + _TINY
                 store_bytes(scratch.codes, query * LANES, x * (1 / units[query]))
             unsigned_rows_times_panel(
                 scratch.codes, LANES, model.cache[table[index], layer, head, 1], LANES, tile

@@ -81,17 +81,17 @@ class Int8Network:
         self._residual = _zeros(PASS_ROWS, hidden)
         self._logits = _zeros(PASS_ROWS, logits.pieces * LANES)
         self._scratches = [_scratch(max(widest, context + LANES)) for _ in range(torch.get_num_threads())]
-        weights = model.state_dict()
+        weights = model.state_dict() | {"lm_head.weight": torch.from_numpy(self.head)}
         self.refresh({name: weights[name] for name in self._places})
 
     def refresh(self, weights: Mapping[str, torch.Tensor]) -> None:
         for name, weight in weights.items():
-            weight = weight.detach().to("cpu", torch.float32)
+            weight, shift = weight.detach().to("cpu", torch.float32), torch.zeros(())
             if name == "lm_head.weight":
                 self.head[:] = weight.numpy()
-                weight = weight - weight.mean(0)  # shifts every logit alike, and leaves less to round
+                shift = weight.mean(0)  # moves every logit alike, and leaves less to round
             for (panel, start), rows in zip(self._places[name], weight.split(LANES), strict=True):
-                codes, scales = _pack(rows)
+                codes, scales = _pack(rows - shift)
                 self._model.panels[start : start + len(codes)] = codes
                 self._model.panel_scales[panel] = scales
 
@@ -149,7 +149,7 @@ class Int8Network:
 
 
 def _floats(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.detach().to(torch.float32, copy=True).numpy()
+    return tensor.detach().float().contiguous().numpy()
 
 
 def _zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:

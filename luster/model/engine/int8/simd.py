@@ -1,7 +1,7 @@
 """What numba lacks for the kernels: a vector of 64 floats, a tile of 8-bit dot products, and counters.
 
-All but one instruction is LLVM's portable vector code, which it maps to whatever the processor has.
-numba's cache notices edits to `kernels.py` only, so touch that file after changing this one.
+The dot product needs AVX2, and uses VNNI where there is any. The rest is LLVM's portable vector code.
+numba's cache notices edits to `kernels.py` only: delete `__pycache__` here after changing this file.
 """
 
 import math
@@ -26,6 +26,8 @@ _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 # The columns that one dot-product instruction sums (0 where there is none), and that the registers hold.
 _DOT_COLUMNS = 16 if "+avx512vnni" in _FEATURES else 8 if "+avxvnni" in _FEATURES else 0
 _HELD_COLUMNS = {16: 64, 8: 16, 0: 8}[_DOT_COLUMNS]
+# An unsigned panel holds its numbers plus 128. This much of that stays in each product.
+EXCESS = 128 if _DOT_COLUMNS else 0
 
 
 class LanesType(types.Type):
@@ -184,22 +186,18 @@ def power_of_two(builder: Any, x: Any) -> Any:
     return builder.bitcast(builder.add(builder.bitcast(series, _INTEGERS), exponent), _FLOATS)
 
 
-def _dot(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
-    """Add to each of `sums` the product of four unsigned and four signed bytes."""
+def _dot(builder: Any, sums: Any, row: Any, columns: Any, rows_are_signed: bool) -> Any:
+    """Add to each of `sums` the product of four bytes of a row and four of a column."""
     if _DOT_COLUMNS:
-        return _call(
-            builder, f"llvm.x86.avx512.vpdpbusd.{32 * _DOT_COLUMNS}", sums.type, sums, unsigned, signed
-        )
-    # Even bytes, then odd ones, as products of pairs of 16-bit numbers: one instruction on any x86.
-    count = 2 * sums.type.count
-    halves, wide = ir.VectorType(ir.IntType(16), count), ir.VectorType(_I32, count)
-    for shift in (8, 0):
-        a, b = (builder.shl(builder.bitcast(x, halves), halves(shift)) for x in (unsigned, signed))
-        a, b = builder.lshr(a, halves(8)), builder.ashr(b, halves(8))
-        products = builder.mul(builder.sext(a, wide), builder.sext(b, wide))
-        pairs = (_shuffle(builder, products, range(start, count, 2)) for start in (0, 1))
-        sums = builder.add(sums, builder.add(*pairs))
-    return sums
+        factors = (columns, row) if rows_are_signed else (row, columns)
+        return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * _DOT_COLUMNS}", sums.type, sums, *factors)
+    # AVX2 adds pairs of products in 16 bits, which overflow unless the unsigned byte is at most 128.
+    if rows_are_signed:
+        columns = builder.xor(columns, columns.type(-128))
+        size = _call(builder, "llvm.abs.v32i8", row.type, columns, ir.IntType(1)(0))
+        row, columns = size, _call(builder, "llvm.x86.avx2.psign.b", row.type, row, columns)
+    pairs = _call(builder, "llvm.x86.avx2.pmadd.ub.sw", ir.VectorType(ir.IntType(16), 16), row, columns)
+    return builder.add(sums, _call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, pairs.type(1)))
 
 
 def _tile_product(rows_are_signed: bool) -> Any:
@@ -217,15 +215,14 @@ def _tile_product(rows_are_signed: bool) -> Any:
             long = ir.IntType(64)
             with cgutils.for_range_slice(builder, long(0), builder.sext(depth, long), long(4)) as (k, _):
                 line = builder.gep(held, [builder.mul(k, long(LANES))])
-                for ahead in range(0, 4 * _HELD_COLUMNS, 64):
+                for ahead in range(0, 4 * LANES, 64):
                     soon = builder.gep(line, [_I32(_PREFETCH_BYTES + ahead)])
                     _call(builder, "llvm.prefetch.p0", ir.VoidType(), soon, _I32(0), _I32(3), _I32(1))
                 columns = {c: builder.load(_at(builder, line, _I32(4 * c), codes), align=1) for c in starts}
                 for (r, c), cell in cells.items():
                     four = builder.load(_at(builder, row_starts[r], k, _I32), align=1)
                     row = builder.bitcast(_repeat(builder, four, width), codes)
-                    factors = (columns[c], row) if rows_are_signed else (row, columns[c])
-                    builder.store(_dot(builder, builder.load(cell), *factors), cell)
+                    builder.store(_dot(builder, builder.load(cell), row, columns[c], rows_are_signed), cell)
             for (r, c), cell in cells.items():
                 place = _at(builder, tile, builder.add(first, _I32(r * LANES + c)), floats)
                 builder.store(builder.sitofp(builder.load(cell), floats), place, align=4)
@@ -234,7 +231,7 @@ def _tile_product(rows_are_signed: bool) -> Any:
 
 
 signed_rows_times_panel = _tile_product(rows_are_signed=True)
-unsigned_rows_times_panel = _tile_product(rows_are_signed=False)
+unsigned_rows_times_panel = _tile_product(rows_are_signed=False)  # for rows of at most 128
 
 
 @_operation(types.int64)
