@@ -17,7 +17,7 @@ from trainers.options import SHARE, setting, setting_options
 
 @dataclass(frozen=True)
 class Settings:
-    epochs: int = setting(8, "Passes over the training split.", click.IntRange(1))
+    epochs: int = setting(6, "Passes over the training split.", click.IntRange(1))
     scripted: int = setting(1200, "Scripted dialogues to add.", click.IntRange(0))
     dropout: float = setting(0.2, "Dropout around the LSTM.", SHARE)
     seed: int = setting(0, "Decides the examples, their order and the first weights.")
@@ -42,10 +42,11 @@ class Settings:
 @json_option
 def main(data: Path, weights: Path | None, measure: str | None, as_json: bool, **given: Any) -> None:
     """Train the understanding model. Without --weights, it replaces the one in the package."""
-    from trainers.understanding_fit import act_scores, fit, held_out
+    import torch
 
     from luster.corpus.unified import read_splits, read_unified
     from luster.understanding.reader import load_understanding
+    from trainers.understanding_fit import act_scores, fit, held_out
 
     weights = weights or WEIGHTS
     if measure:
@@ -54,6 +55,7 @@ def main(data: Path, weights: Path | None, measure: str | None, as_json: bool, *
     else:
         if not weights.parent.is_dir():
             raise click.UsageError(f"There is no folder {weights.parent} to write the weights in.")
+        torch.set_flush_denormal(True)  # Adam's averages for rare words decay into slow, subnormal numbers
         train, validation = read_splits(data, "train", "validation")
         settings = replace(Settings(), **{key: value for key, value in given.items() if value is not None})
         fit(train, validation, **vars(settings)).save(weights)

@@ -6,14 +6,18 @@ from typing import NamedTuple
 
 from luster.corpus.scripted import scripted_dialogue
 from luster.corpus.tidying import tidy
+from luster.corpus.variation import swap_facts
 from luster.grounding.claims import find_claims, plain
 from luster.grounding.wording import say
-from luster.types import Act, Dialogue, Message
+from luster.types import GENERAL, Act, Dialogue, Message
 from luster.understanding.decoding import AMENITIES
 from luster.understanding.features import Token, tokenize
-from luster.world.ontology import DOMAINS
+from luster.understanding.reader import respelt
+from luster.world.ontology import DOMAINS, PLACE_SLOTS, TIME_SLOTS
 from luster.world.spelling import display
 from luster.world.venues import Venues
+
+_BOOKING_INTENTS = ("book", "nobook", "offerbook")
 
 
 class Labelled(NamedTuple):
@@ -48,30 +52,58 @@ def tidied(venues: Venues, example: Labelled) -> Labelled:
     return _rewritten(example, text, example.acts) if kept else example
 
 
-def in_plain_words(venues: Venues, example: Labelled) -> Labelled:
+def _sayable(venues: Venues, act: Act) -> Act | None:
+    """An act as a policy would give it to `say`: with the database's value, and only names recommended."""
+    if act.intent == "recommend" and act.slot not in ("name", "train id"):
+        act = act._replace(intent="inform")
+    if not act.value:
+        meaningful = act.slot in AMENITIES if act.slot else act.intent not in ("inform", "select")
+        return act if meaningful or act.intent == "request" else None
+    value = respelt(venues, act).value
+    listed = (
+        venues.values(act.domain, act.slot) if act.domain in DOMAINS and act.slot not in TIME_SLOTS else []
+    )
+    sound = (
+        value in listed if listed else any(character.isdigit() for character in value) or act.slot == "type"
+    )
+    return act._replace(value=display(act.slot, value)) if sound or act.slot in PLACE_SLOTS else None
+
+
+def _some_details(venues: Venues, rng: Random, act: Act) -> Iterator[Act]:
+    """A day, time or party for a booking act, which the corpus seldom gives but `say` may."""
+    for slot in DOMAINS[act.domain].booking:
+        if slot.startswith("book") and rng.random() < 0.6:
+            time = f"{rng.randint(10, 22)}:{rng.choice(('00', '15', '30', '45'))}"
+            days = venues.values(act.domain, slot)
+            value = rng.choice(days) if days else time if slot in TIME_SLOTS else str(rng.randint(1, 8))
+            yield Act("inform", act.domain, slot, display(slot, value))
+
+
+def in_plain_words(venues: Venues, rng: Random, example: Labelled) -> Labelled:
     """A reply's acts as `say` words them."""
+    acts = [act for said in example.acts if (act := _sayable(venues, said))]
+    for act in [act for act in acts if act.intent in _BOOKING_INTENTS and act.domain in DOMAINS][:1]:
+        acts = [
+            other._replace(intent="inform") if other.intent == act.intent and other.slot else other
+            for other in acts
+        ]
+        acts += [Act(act.intent, act.domain), *_some_details(venues, rng, act)]
     acts = [
-        act for act in example.acts if act.value or act.slot in ("", *AMENITIES) or act.intent == "request"
-    ]
-    acts = [act for act in acts if act.slot or act.intent not in ("inform", "recommend")]
-    recommended = any(act.intent == "recommend" and act.slot in ("name", "train id") for act in acts)
-    acts = [
-        act._replace(
-            # `say` words a recommendation's details as it does any others.
-            intent="inform"
-            if act.intent == "recommend" and not (recommended and act.slot in ("name", "train id"))
-            else act.intent,
-            value=display(act.slot, venues.canonical(act.domain, act.slot, act.value)),
-        )
+        act._replace(value=rng.choice(("yes", "no")))
+        if act.slot in AMENITIES and act.intent == "inform"
+        else act
         for act in acts
     ]
-    return _rewritten(example, say(acts), acts)
+    acts = list(
+        {act._replace(value=""): act for act in acts if act.slot != "ref" or rng.random() < 0.8}.values()
+    )
+    return _rewritten(example, say(acts), acts or [Act("reqmore", GENERAL)])
 
 
 def scripted_messages(venues: Venues, rng: Random, dialogues: int) -> Iterator[Labelled]:
     """Clean replies, with refused bookings, apologies and the domains that the corpus lacks."""
     for _ in range(dialogues):
-        dialogue = scripted_dialogue(venues, rng)
+        dialogue = swap_facts(scripted_dialogue(venues, rng), venues, rng)
         examples, before = list(corpus_messages([dialogue])), None
         for exchange, asked, answered in zip(dialogue.exchanges, examples[::2], examples[1::2], strict=True):
             domain = exchange.turn.domain or ""
@@ -96,7 +128,7 @@ def _places(tokens: Sequence[Token], text: str, value: str) -> Iterator[tuple[in
         while joined != wanted and wanted.startswith(joined) and last + 1 < len(tokens):
             last += 1
             joined += text[tokens[last].start : tokens[last].end]
-        if joined == wanted:
+        if joined in (wanted, f"{wanted}s"):
             yield first, last
 
 

@@ -46,10 +46,11 @@ class _Encoded(NamedTuple):
     context: list[int]
     targets: Tensor  # (tokens, 2): the tag, and the span's act
     marks: list[int]
+    by_user: bool
 
 
-def held_out(validation: Sequence[Dialogue]) -> Sequence[Dialogue]:
-    return validation[::_HELD_OUT_EVERY]
+def held_out(validation: Sequence[Dialogue]) -> list[Dialogue]:
+    return list(validation[::_HELD_OUT_EVERY])
 
 
 def act_scores(understanding: Understanding, dialogues: Iterable[Dialogue]) -> dict[str, dict[str, float]]:
@@ -120,7 +121,10 @@ def _encode(inventory: Inventory, rows: Iterable[_Row]) -> list[_Encoded]:
                 ]
         tokens = torch.tensor([inventory.encode(token) for token in row.tokens])
         present = [marks[act] for act in row.marks if act in marks]
-        encoded.append(_Encoded(tokens, inventory.encode(row.context), torch.tensor(targets), present))
+        by_user = "role user" in row.context
+        encoded.append(
+            _Encoded(tokens, inventory.encode(row.context), torch.tensor(targets), present, by_user)
+        )
     return encoded
 
 
@@ -172,8 +176,9 @@ def fit(
     for example in [*corpus_messages(train), *scripted_messages(venues, rng, scripted)]:
         reply = example.messages[-1].role == "assistant"
         examples.append(tidied(venues, example) if reply and rng.random() < 0.3 else example)
-        if reply and example.acts and rng.random() < 0.08:
-            examples.append(in_plain_words(venues, example))
+        refusal = any(act.intent == "nobook" for act in example.acts)
+        if reply and example.acts and (refusal or rng.random() < 0.08):
+            examples.append(in_plain_words(venues, rng, example))
     learnt = [dialogue for position, dialogue in enumerate(validation) if position % _HELD_OUT_EVERY]
     rows = [_row(venues, example) for example in tqdm(examples, "Reading", unit="turn")]
     true_rows = [_row(venues, example) for example in corpus_messages(learnt)]
@@ -181,17 +186,16 @@ def fit(
     encoded, true = _encode(network.inventory, rows), _encode(network.inventory, true_rows)
     del rows, true_rows, examples
 
-    batches = [batch for _ in range(epochs) for batch in _batches(encoded + true, rng)]
-    dense = [weight for name, weight in network.named_parameters() if not name.startswith("embedding")]
-    optimizers = [
-        torch.optim.AdamW(dense, _LEARNING_RATE, weight_decay=0.05, fused=True),
-        torch.optim.SparseAdam([network.embedding.weight], _LEARNING_RATE),
-    ]
+    batches = []
+    for _ in range(epochs):
+        # Users' turns are the easier ones, so an epoch spends its time on half of them.
+        chosen = [row for row in encoded if not row.by_user or rng.random() < 0.5]
+        batches += _batches(chosen + true + [row for row in true if not row.by_user], rng)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.03, fused=True)
     for step, batch in enumerate(tqdm(batches, "Training", unit="step")):
         _loss(network, batch).backward()
-        torch.nn.utils.clip_grad_norm_(dense, 1.0)
-        for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / 50, 1 - step / len(batches))
-            optimizer.step()
-            optimizer.zero_grad()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min((step + 1) / 50, 1 - step / len(batches))
+        optimizer.step()
+        optimizer.zero_grad()
     return network.eval()

@@ -10,6 +10,7 @@ from luster.grounding.evidence import Evidence, address_words, is_true
 from luster.grounding.faults import Fault
 from luster.grounding.phrases import CUES
 from luster.types import Entity
+from luster.world.bookings import total_fare
 from luster.world.names import words
 from luster.world.ontology import DOMAINS
 from luster.world.spelling import display
@@ -53,7 +54,7 @@ class Reading:
         return [(name, entities) for name in names if (entities := self.meant_by(name) or [*name.entities])]
 
     def name_for(self, claim: Claim, *slots: str) -> tuple[Claim, list[Entity]] | None:
-        """The nearest name before a claim, or else after it, of something that can have one of these slots."""
+        """The nearest name before a claim, or else after it, of something that has one of these slots."""
         able = [pair for pair in self.named if _can_have(pair[1][0], slots)]
         earlier = [pair for pair in able if pair[0].start < claim.start]
         return earlier[-1] if earlier else next(iter(able), None)
@@ -220,20 +221,16 @@ def check_money(reading: Reading, claim: Claim) -> Iterator[Fault]:
         for fault in check_detail(reading, claim, "entrance fee"):
             yield fault._replace(right="") if fault.right == "free" else fault
         return
-    subject = subjects[0]
-    booking = evidence.booking_of(subject)
-    people = (booking.details if booking else evidence.slots).get("book people", "")
-    party = int(people) if people.isdecimal() else 1
-    total = normal_value("money", f"{float(subject['price'].split()[0]) * party:.2f}")
-    per_ticket = clause.has("each") and (
-        len(clause.of_kind("money")) == 1 or is_true(subject, "price", claim.value)
-    )
-    if party == 1 or per_ticket or not (clause.has("total") or claim.value == total):
-        # After a booking for several, a bare sum could be meant for one ticket or for all.
-        unclear = booking and party > 1 and not per_ticket
-        yield from (
-            fault._replace(right="") if unclear else fault for fault in check_detail(reading, claim, "price")
-        )
+    subject, alone = subjects[0], len(clause.of_kind("money")) == 1
+    booking = evidence.database.booking if subjects == evidence.shown else evidence.booking_of(subject)
+    total = total_fare(booking) if booking else None
+    for_several = total is not None and not is_true(subject, "price", normal_value("money", total))
+    per_ticket = clause.has("each") and (alone or is_true(subject, "price", claim.value))
+    if not for_several or per_ticket:
+        yield from check_detail(reading, claim, "price")
     elif claim.value != total:
-        right = total if subjects == evidence.shown and len(clause.of_kind("money")) == 1 else ""
-        yield reading.fault(claim, f"is not the price of {party} tickets for {title_of(subject)}", right)
+        if clause.has("total"):
+            right = total if total and alone and subjects == evidence.shown else ""
+            yield reading.fault(claim, f"is not the price of all the tickets for {title_of(subject)}", right)
+        else:  # a bare sum could be meant for one ticket or for all, so it cannot be put right
+            yield from (fault._replace(right="") for fault in check_detail(reading, claim, "price"))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from luster.grounding.phrases import CUES, SAID, SHORT_STATIONS, WORDS
+from luster.grounding.phrases import CUES, NUMERIC, SAID, SHORT_STATIONS, WORDS
 from luster.types import Entity
 from luster.world.ontology import DOMAINS
 from luster.world.spelling import clock_time, number
@@ -13,56 +13,22 @@ from luster.world.venues import Venues
 
 
 class Claim(NamedTuple):
-    """`kind` is a slot, or else "time", "money", "station", "car" or "proper" (a name that no table holds)."""
-
-    kind: str
+    kind: str  # a slot, or "time", "money", "station", "car" or "proper" (a name that no table holds)
     value: str  # in the database's spelling
     start: int
     end: int
     entities: tuple[Entity, ...] = ()  # those that a "name" can mean
 
 
-_NUMBER = rf"(?:\d,\d{{3}}|\d+|{WORDS['number']})"
 _TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
-_AMOUNT = r"\d+(?:,\d{3})*(?:\.\d+)?"
-_HALF_DAY = r" ?[ap](?:\.m\.|\.?m\b)"
-_STREET_WORD = rf"(?!{WORDS['function']}\b)[a-z][a-z']+"
-_STREET = rf"(?:(?:little )?(?:saint|st\.?) )?{_STREET_WORD} {WORDS['street']}"
-# A pattern's `value` group is what gets claimed; the rest only shows which kind it is.
-_NUMERIC = {
-    "train id": r"(?P<value>tr ?\d{3,5})",
-    "postcode": r"(?P<value>(?:c\.?b|pe) ?\d{1,2},? ?\d ?[a-z]\.?[a-z]|[a-z]{1,2}\d{1,2} ?\d[a-z]{2}|cb\d\w{0,4})",
-    "phone": r"(?P<value>\+?\d(?:[ -]?\d){6,})",
-    "time": rf"(?P<value>\d\d?:\d\d(?:{_HALF_DAY})?|\d\d?(?:\.\d\d)?{_HALF_DAY}|{_NUMBER} o'?clock|noon)",
-    "money": rf"(?P<value>[£$]{_AMOUNT}|(?:{_AMOUNT}|{_NUMBER}) ?(?:pounds?|gbp|gpb|dollars?|euros?|quid)"
-    r"|\d+\.\d\d?(?! ?[ap]\.?m| hour))",
-    "duration": rf"(?P<value>{_NUMBER} hours?,? (?:and )?{_NUMBER} min(?:ute)?s?|{_NUMBER}[ -]?(?:min(?:ute)?|hour)s?)",
-    "stars": rf"(?P<value>{_NUMBER})[ -]?star(?:s|red)?",
-    "book stay": rf"(?P<value>{_NUMBER})[ -](?:night|day)s?",
-    "book people": rf"(?P<value>{_NUMBER}) (?:[a-z]+ )??{WORDS['people']}",
-    "choice": rf"(?<![:.])(?P<value>{_NUMBER})(?= (?:(?!{WORDS['function']} )[\w-]+,? ){{0,4}}{WORDS['matches']}\b)",
-    "address": rf"(?P<value>\d+[a-z]?(?: ?- ?\d+)?,? (?:{_STREET_WORD} )?{_STREET}(?:,? {WORDS['district']})*)",
-}
-_AFTER_CUE = (
-    ("stars", rf"(?:star rating|rating|rated)(?: of| is| at)? (?P<value>{_NUMBER})"),
-    ("book people", rf"(?:party of|(?:table|booked|reservation|booking) for) (?P<value>{_NUMBER})(?![:.]\d)"),
-    ("choice", rf"(?:there (?:are|is)|(?:i|we)(?: have|'ve)?(?: have| found| got| see)) (?:\w+ly |about |only |just |a total of )?(?P<value>{_NUMBER})(?![:.]\d)"),
-    ("ref", r"(?:reference|confirmation|ref)(?: number| code| no\.?)?(?: is)?[ :#]+(?P<value>(?=[a-z]*\d)[a-z0-9]{3,})"),
-    ("phone", r"(?:phone|contact)(?: number)?(?: is)?[ :]+(?P<value>\d{3,})"),
-    ("time", r"(?:at|by|after|before) (?P<value>\d{3,4}|\d\d?\.\d\d|\d\d?(?=[,.?!]?$| on | and ))"),
-)  # fmt: skip
 _ANY_NUMBER = re.compile(rf"\d|\b{WORDS['number']}\b|noon")
 _REFERENCE = re.compile(
     r"\b(?:[A-Z0-9]{8}|(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{8}|(?=\w*\d)(?=\d*[A-Z])[A-Z0-9]{6,})\b"
 )
-_STREET_ALONE = re.compile(rf"\b{_STREET}(?:,? {WORDS['district']})*\b")
+_STREET_ALONE = re.compile(rf"\b{WORDS['road']}(?:,? {WORDS['district']})*\b")
 _ANY_CUISINE = re.compile(rf"(?<=[a-z,] )(?<!the )[A-Z][a-z]+(?= {WORDS['cuisine']}\b)")
 _PLAINLY_A_STREET = re.compile(r" (?:road|street|lane|avenue)\b")
 _CAPITALISED = re.compile(r"(?<![\w'])[A-Z][A-Za-z']*(?:(?: of the | of | & |[ -])[A-Z][A-Za-z']*)*(?!\w)")
-_LOWER_CASE_NAME = re.compile(
-    rf"\b(?:(?:recommend|suggest|try|about|at) (?:the )?(?=(?:{_STREET_WORD} ){{1,3}}{WORDS['venue']}\b)|(?:called|named) (?:the )?)"
-    rf"(?P<value>{_STREET_WORD}(?: {_STREET_WORD}){{0,2}}? {WORDS['venue']}|{_STREET_WORD})\b"
-)
 _ORDINARY, _VENUE_WORD = re.compile(WORDS["ordinary"]), re.compile(rf"\b{WORDS['venue']}\b")
 _DESCRIPTIVE = {"area", "price range", "type", "food", "parking", "internet", "entrance fee"}
 
@@ -71,7 +37,7 @@ def _bounded(source: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w)(?:{source})(?!\w)")
 
 
-_NUMERIC_PATTERNS = [(kind, _bounded(source)) for kind, source in (*_NUMERIC.items(), *_AFTER_CUE)]
+_NUMERIC_PATTERNS = [(kind, _bounded(source)) for kind, source in NUMERIC]
 
 
 def plain(text: str) -> str:
@@ -95,14 +61,14 @@ def normal_value(kind: str, text: str) -> str:
         hour = re.sub(" o'?clock", "", text)
         return clock_time(number(hour) or hour) or text
     if kind == "money":
-        figure = re.search(rf"{_AMOUNT}|{WORDS['number']}(?= ?[pgdeq])", text)
+        figure = re.search(rf"{WORDS['amount']}|{WORDS['number']}(?= ?[pgdeq])", text)
         amount = figure and (
             figure[0].replace(",", "") if figure[0][0].isdigit() else whole_number(figure[0])
         )
         foreign = re.search(r"\$|dollar|euro", text)
         return text if foreign or amount is None else f"{float(amount):.2f} pounds"
     if kind == "duration":
-        parts = re.findall(rf"({_NUMBER})[ -]?(h|m)", text)
+        parts = re.findall(rf"({WORDS['quantity']})[ -]?(h|m)", text)
         return f"{sum((whole_number(n) or 0) * (60 if unit == 'h' else 1) for n, unit in parts)} minutes"
     if kind in ("stars", "book stay", "book people", "choice"):
         return text if (count := whole_number(text)) is None else str(count)
@@ -148,7 +114,7 @@ def _candidates(venues: Venues, text: str, lowered: str) -> Iterator[Claim]:
     if _ANY_NUMBER.search(lowered):
         for kind, pattern in _NUMERIC_PATTERNS:
             for match in pattern.finditer(lowered):
-                yield Claim(kind, normal_value(kind, match["value"]), *match.span("value"))
+                yield Claim(kind, normal_value(kind, match[1]), *match.span(1))
     for match in _REFERENCE.finditer(text):
         if not match[0].isalpha() or not (text.isupper() or _ORDINARY.fullmatch(match[0].lower())):
             yield Claim("ref", match[0].lower(), *match.span())
@@ -181,11 +147,9 @@ def _proper_names(text: str, lowered: str, claims: list[Claim]) -> Iterator[Clai
         if odd or (venue_like and CUES["before_name"].search(lowered[: match.start()])):
             start += lowered[start] == " "
             yield Claim("proper", lowered[start:end], start, end)
-    for match in _LOWER_CASE_NAME.finditer(undescribed):
-        if text[match.start("value")].islower() and not match["value"].split()[0].endswith(
-            ("ing", "ly", "ed")
-        ):
-            yield Claim("proper", match["value"], *match.span("value"))
+    for match in CUES["lower_case_name"].finditer(undescribed):
+        if text[match.start(1)].islower() and not match[1].split()[0].endswith(("ing", "ly", "ed")):
+            yield Claim("proper", match[1], *match.span(1))
 
 
 def _longest(claims: Iterable[Claim]) -> list[Claim]:

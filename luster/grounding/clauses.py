@@ -40,7 +40,11 @@ class Clause:
         return bool(re.search(rf"\b(?:{pattern}) $", self.text[max(0, claim.start - 40) : claim.start]))
 
     def denies(self, claim: Claim) -> bool:
-        start = max(*(self.text.rfind(stop, 0, claim.start) for stop in (" and ", ", it", ", they")), claim.start - 45, 0)
+        start = max(
+            *(self.text.rfind(stop, 0, claim.start) for stop in (" and ", ", it", ", they")),
+            claim.start - 45,
+            0,
+        )
         after = self.text[claim.end :].startswith((" is not", " isn't", " are not", " is unavailable"))
         return after or bool(self.has("negation", start, claim.start))
 

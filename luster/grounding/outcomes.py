@@ -37,13 +37,14 @@ def check_count(reading: Reading, claim: Claim) -> Iterator[Fault]:
         and count >= int(claim.value)
     ):
         return
-    if (
-        claim.value == "1"
-        and not clause.before(claim, "only|just")
-        and not clause.text[claim.start].isdigit()
+    # "I have one in the north" picks one out, and does not count them.
+    picks = reading.sentence[claim.start : claim.end].lower() == "one" and not clause.before(
+        claim, "only|just"
+    )
+    if picks and (
+        count or clause.asks or clause.has("supposed") or clause.has("negation") or _constraints(reading)
     ):
-        if count or clause.asks or clause.has("supposed") or _constraints(reading) or clause.has("negation"):
-            return  # "I have one in the north" picks one out, and does not count them
+        return
     elsewhere = clause.domains and evidence.domain not in clause.domains
     if (elsewhere or clause.before(claim, "the|those|these")) and evidence.was_said(
         claim, "assistant", "user"
@@ -107,9 +108,9 @@ def check_something_found(reading: Reading) -> Iterator[Fault]:
 def check_refusal(reading: Reading) -> Iterator[Fault]:
     evidence, clause = reading.evidence, reading.clause
     refusal = clause.has("refused")
-    if evidence.database.status == "unavailable" and clause.has("vacant"):
-        if not (refusal or clause.asks or clause.has("negation") or clause.has("supposed")):
-            yield Fault("booking", "It says that a slot is free, which the database does not show.")
+    vacant = evidence.database.status == "unavailable" and clause.has("vacant")
+    if vacant and not (refusal or clause.asks or clause.has("negation") or clause.has("supposed")):
+        yield Fault("booking", "It says that a slot is free, which the database does not show.")
     if not refusal or clause.asks or clause.has("supposed", 0, refusal.start()):
         return
     if evidence.database.status == "unavailable":
@@ -166,9 +167,10 @@ def check_booking(reading: Reading) -> Iterator[Fault]:
 def check_confirmation(reading: Reading) -> Iterator[Fault]:
     """In the reply that makes a booking, any day, time or party is heard as that booking's."""
     booking, clause = reading.evidence.turn.booking, reading.clause
-    if booking and clause.claims and not clause.asks and not clause.has("negation"):
-        if not clause.domains or booking.domain in clause.domains:
-            yield from _check_details(reading, booking)
+    if not booking or not clause.claims or clause.asks or clause.has("negation"):
+        return
+    if not clause.domains or booking.domain in clause.domains:
+        yield from _check_details(reading, booking)
 
 
 def _check_details(reading: Reading, booking: Booking) -> Iterator[Fault]:
@@ -180,12 +182,9 @@ def _check_details(reading: Reading, booking: Booking) -> Iterator[Fault]:
         elif claim.kind == "time" and not DOMAINS[booking.domain].timetabled:
             slot = time_slot(reading, claim) if DOMAINS[booking.domain].dispatched else ""
             slots = [slot] if slot else sorted(TIME_SLOTS)
-        elif (
-            claim.kind == "name"
-            and DOMAINS[booking.domain].dispatched
-            and (slot := station_slot(reading, claim))
-        ):
-            if claim.entities[0] not in _entities_in(reading.evidence, facts[slot]):
+        elif claim.kind == "name" and DOMAINS[booking.domain].dispatched:
+            slot = station_slot(reading, claim)
+            if slot and claim.entities[0] not in _entities_in(reading.evidence, facts[slot]):
                 yield reading.fault(claim, f"is not the {slot} of the booking")
         if slots and not any(is_true(facts, slot, claim.value) for slot in slots):
             held = [slot for slot in slots if slot in facts]

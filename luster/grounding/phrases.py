@@ -8,10 +8,11 @@ _TABLES = tomllib.loads(files(__package__).joinpath("phrases.toml").read_text("u
 
 
 def _source(pattern: str) -> str:
-    return "(?:" + "".join(pattern.split()).replace("_", " ") + ")"
+    bare = "".join(pattern.split()).replace("_", " ")
+    return "(?:" + re.sub(r"<([a-z]+)>", lambda name: _source(_TABLES["words"][name[1]]), bare) + ")"
 
 
-def whole_words(source: str) -> re.Pattern[str]:
+def _cue(source: str) -> re.Pattern[str]:
     return re.compile(rf"(?:(?<!\w)|(?=n't|'))(?:{source})(?!\w)")
 
 
@@ -21,6 +22,11 @@ SAID = {
     for slot, values in _TABLES["said"].items()
     for value, pattern in values.items()
 }
+NUMERIC = [
+    (kind, _source(pattern))
+    for table in ("numeric", "introduced")
+    for kind, pattern in _TABLES[table].items()
+]
 SHORT_STATIONS = {name: _source(pattern) for name, pattern in _TABLES["station"].items()}
-CUES = {name: whole_words(_source(pattern)) for name, pattern in _TABLES["cue"].items()}
-DOMAIN_CUES = {name: whole_words(_source(pattern)) for name, pattern in _TABLES["domain"].items()}
+CUES = {name: _cue(_source(pattern)) for name, pattern in _TABLES["cue"].items()}
+DOMAIN_CUES = {name: _cue(_source(pattern)) for name, pattern in _TABLES["domain"].items()}

@@ -3,8 +3,8 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
 from importlib.resources import files
+from itertools import groupby
 
 from luster.types import DONTCARE, GENERAL, Act
 from luster.world.ontology import DOMAINS

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from luster.grounding.claims import find_claims
-from luster.grounding.clauses import split_clauses, split_sentences
+from luster.grounding.clauses import Clause, split_clauses, split_sentences
 from luster.types import Act, Message
 from luster.understanding.features import Token, tokenize
 from luster.understanding.network import Inventory
@@ -60,12 +60,24 @@ def _spans(
             yield tokens[first].start, tokens[last].end, inventory.spans[max(fitting, key=scores.__getitem__)]
 
 
+def _clauses(venues: Venues, message: Message) -> list[Clause]:
+    sentences = split_sentences(message.content)
+    return [clause for sentence in sentences for clause in split_clauses(venues, sentence)]
+
+
+def _announced(venues: Venues, message: Message) -> set[str]:
+    """Intents that a system has put in so many words. A user acts on them, so none may be lost."""
+    clauses = _clauses(venues, message) if message.role == "assistant" else []
+    stated = [clause for clause in clauses if not clause.asks and not clause.has("excused")]
+    cues = {"nobook": "plainly_refused", "bye": "farewell"}
+    return {intent for intent, cue in cues.items() if any(clause.has(cue) for clause in stated)}
+
+
 def _with_polarity(venues: Venues, message: Message, act: Act) -> Act:
     """The corpus does not record whether a system said yes or no to an amenity, so the words decide."""
     if act.slot not in AMENITIES or act.value or act.intent in ("request", "select"):
         return act
-    sentences = split_sentences(message.content)
-    clauses = [clause for sentence in sentences for clause in split_clauses(venues, sentence)]
+    clauses = _clauses(venues, message)
     # In "I found no place with parking", it is the place that is denied.
     denials = [
         clause.before(claim, "without(?: free)?") if act.intent == "nooffer" else clause.denies(claim)
@@ -87,7 +99,13 @@ def decode(
             if claim.start < end and start < claim.end and act.slot != "address":
                 start, end = min(start, claim.start), max(end, claim.end)
         placed.append((start, act._replace(value=text[start:end])))
-    for number in np.flatnonzero(marks.max(0) > _MARK_THRESHOLD):
+    present = set(np.flatnonzero(marks.max(0) > _MARK_THRESHOLD))
+    for intent in _announced(venues, message) - {act.intent for _, act in placed}:
+        bare = [
+            number for number, act in enumerate(inventory.marks) if (act.intent, act.slot) == (intent, "")
+        ]
+        present.update(sorted(bare, key=lambda number: marks[:, number].max())[-1:])
+    for number in present:
         act = _with_polarity(venues, message, inventory.marks[number])
         placed.append((tokens[int(marks[:, number].argmax())].start, act))
     return tuple(dict.fromkeys(act for _, act in sorted(placed)))

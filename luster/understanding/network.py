@@ -68,9 +68,7 @@ class Network(nn.Module):
     def __init__(self, inventory: Inventory, dropout: float = 0.0) -> None:
         super().__init__()
         self.inventory = inventory
-        self.embedding = nn.EmbeddingBag(
-            len(inventory.features) + 1, _WIDTH, mode="sum", padding_idx=UNKNOWN, sparse=True
-        )
+        self.embedding = nn.EmbeddingBag(len(inventory.features) + 1, _WIDTH, mode="sum", padding_idx=UNKNOWN)
         self.context = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _WIDTH), nn.GELU())
         self.norm = nn.LayerNorm(_WIDTH)
         self.lstm = nn.LSTM(2 * _WIDTH, _HIDDEN, 2, batch_first=True, bidirectional=True, dropout=dropout)
@@ -82,7 +80,7 @@ class Network(nn.Module):
             self.marks.linear.bias.fill_(-1.5)  # nearly every act is absent
 
     def forward(self, tokens: Tensor, context: Tensor) -> Scores:
-        """`tokens` is (batch, tokens, features), all of one length; `context` is (batch, features), padded."""
+        """`tokens` is (batch, tokens, features), all of one length; `context` is (batch, features)."""
         words = self.norm(self.embedding(tokens.flatten(0, 1))).unflatten(0, tokens.shape[:2])
         setting = self.context(self.embedding(context))[:, None].expand_as(words)
         hidden = self.dropout(self.lstm(self.dropout(torch.cat([words, setting.to(words.dtype)], -1)))[0])

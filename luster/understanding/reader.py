@@ -4,6 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -50,7 +51,9 @@ class Understanding:
 def load_understanding(path: Path = WEIGHTS) -> Understanding:
     from luster.understanding.network import Network
 
-    version = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+    # The check's patterns decide which values the network is shown, so they are part of the model.
+    patterns = files("luster.grounding").joinpath("phrases.toml").read_bytes()
+    version = hashlib.sha256(path.read_bytes() + patterns).hexdigest()[:12]
     return Understanding(load_venues(), Network.load(path), version)
 
 
