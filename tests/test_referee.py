@@ -185,7 +185,7 @@ def test_a_partys_total_gives_the_fare(venues):
 @pytest.mark.parametrize(
     ("destination", "reply", "expected"),
     [
-        ("curry prince", "A red Audi will take you to Curry Prince. Its number is 07123456789.", set()),
+        ("curry prince", "A red Audi will take you to Curry Prince. The number is 07123456789.", set()),
         ("rajmahal", "A red Audi will come. Its number is 07123456789.", {"wrong booking details"}),
         ("curry prince", "A blue Ford will come, on 07123456789.", {"false fact", "request unanswered"}),
     ],
@@ -196,7 +196,7 @@ def test_a_taxi_runs_between_the_venues_that_were_settled_on(destination, reply,
         "Try Rajmahal.",
         f"Curry Prince is on {PRINCE}.",
         "Alpha-Milton Guest House has no parking.",
-        ("A taxi from the hotel to the restaurant.", reply, Booking("taxi", CAR, details, "QQ11QQ11")),
+        ("Get me from the hotel to the restaurant.", reply, Booking("taxi", CAR, details, "QQ11QQ11")),
     ]
     assert causes(judged([CURRY, PARKING, RIDE], *script)) == expected
 

@@ -5,6 +5,7 @@ The values are found by pattern and not by a model, so a verdict does not hang o
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from luster.grounding.attributes import QUALITIES, Reading
@@ -21,6 +22,7 @@ from luster.world.ontology import DOMAINS, TIME_SLOTS
 from luster.world.referee_facts import Claim
 from luster.world.venues import Venues, fits
 
+_RIDES = next(name for name in DOMAINS if DOMAINS[name].dispatched)
 _FACILITIES = ("parking", "internet")
 _LIMIT = "after|before|than|around|about|near|closes?t? to|until|between|past|your|requested|desired|to an?"
 _DESCRIBED = r"an?(?: [\w,-]+){0,4}|type is|its|is"
@@ -41,6 +43,11 @@ class ReplyReader:
     def read(self, question: Sequence[Clause], reply: str) -> list[Claim]:
         claims: list[Claim] = []
         topic: tuple[Entity, ...] = ()
+        # A booking's receipt shows what a reply is about, however the user put their request.
+        for value in reversed(find_claims(self._venues, reply)):
+            booked = _RIDES if value.kind == "car" else self._references.get(reply[value.start : value.end])
+            self.domain = booked or self.domain
+        self._evidence = replace(self._evidence, turn=Turn(domain=self.domain))
         for sentence in split_sentences(reply):
             for clause in split_clauses(self._venues, sentence):
                 reading = Reading(self._evidence, sentence, clause, topic)
@@ -93,7 +100,9 @@ class ReplyReader:
         # People call any lodging by the domain's own name, so that is no lie, though it can be an answer.
         if self.domain and self.domain in DOMAINS[self.domain].slots.get("type", ()):
             clause = reading.clause
-            called = re.search(rf"(?:\bis|'s)(?: an?(?: [\w,-]+){{0,4}})? ({self.domain})\b", clause.text)
+            called = re.search(
+                rf"(?:\bis|'s|,(?= an? ))(?: an?(?: [\w,-]+){{0,4}})? ({self.domain})\b", clause.text
+            )
             named = called and any(name.start <= called.start(1) < name.end for name in clause.claims)
             if called and not (named or clause.asks or clause.has("negation", 0, called.end())):
                 yield Claim(self.domain, "type", self.domain, loose=True)
@@ -143,7 +152,7 @@ class ReplyReader:
             )
         slot = "type" if value.kind == "car" else value.kind
         if value.kind == "car":
-            domain = next(name for name in DOMAINS if DOMAINS[name].dispatched)
+            domain = _RIDES
         elif name := reading.name_for(value, slot):
             domain = name[1][0]["domain"]
         else:
