@@ -1,10 +1,15 @@
 """The supervised trainer's data: which dialogue comes when, and its tokens."""
 
+import os
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from itertools import count
 from typing import NamedTuple
+
+from accelerate import Accelerator
+from torch.utils.data import DataLoader
 
 from luster.corpus.lessons import prepare
 from luster.corpus.scripted import scripted_dialogue
@@ -18,6 +23,7 @@ from luster.world.venues import Venues
 STEPS = ("emotion", "domain", "state", "act", "value", "conduct", "response")
 # Each is under 2% of the corpus's turns, so a dialogue that has one is shown twice an epoch.
 _RARE_EMOTIONS = {"fearful", "dissatisfied", "abusive", "excited"}
+_WINDOW_STEPS = 12
 
 
 class Target(NamedTuple):
@@ -108,6 +114,25 @@ class Curriculum:
 
     def __getitem__(self, number: int) -> Example:
         return self.example(self.dialogue(number))
+
+    def batches(self, first: int, size: int, accelerator: Accelerator) -> Iterator[list[Example]]:
+        """This process's part of each step, after the `first` examples."""
+        processes = accelerator.num_processes
+        step = size * processes
+        # Processes wait for one another, so each step takes examples of like size from a window.
+        window = step * (_WINDOW_STEPS if processes > 1 else 1)
+        numbers = (range(start, start + window) for start in count(first - first % window, window))
+        # A GPU learns from dialogues faster than one core prepares them.
+        spare = (os.cpu_count() or 1) // processes - 1 if accelerator.device.type == "cuda" else 0
+        workers = {"num_workers": min(12, spare), "multiprocessing_context": "fork"}
+        forking = workers if spare > 0 and hasattr(os, "fork") else {}
+        done = first % window // step
+        for examples in DataLoader(self, batch_sampler=numbers, collate_fn=list, **forking):  # type: ignore[arg-type]
+            examples.sort(key=lambda example: example.tree.size)
+            steps = [examples[start : start + step] for start in range(0, window, step)]
+            random.Random(examples[0].tree.size).shuffle(steps)
+            yield from (part[accelerator.process_index :: processes] for part in steps[done:])
+            done = 0
 
     def example(self, prepared: Dialogue) -> Example:
         return render(prepared, self.vocabulary, self.emotional, self.paper_mode, self.longest)

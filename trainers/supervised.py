@@ -5,14 +5,12 @@ share one copy of its history, which is the same objective in about half the tok
 """
 
 import math
-import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from hashlib import sha256
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +20,6 @@ from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dic
 from peft.helpers import disable_input_dtype_casting
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from luster.corpus.lessons import prepare
@@ -175,23 +172,6 @@ def validate(model: PeftModel, examples: Sequence[Example]) -> dict[str, float]:
     }
 
 
-def _batches(
-    curriculum: Curriculum, first: int, size: int, accelerator: Accelerator
-) -> Iterator[list[Example]]:
-    rank, processes = accelerator.process_index, accelerator.num_processes
-    numbers = (
-        range(start + rank * size, start + (rank + 1) * size) for start in count(first, size * processes)
-    )
-    # A GPU learns from dialogues faster than one core prepares them.
-    workers = min(12, (os.cpu_count() or 1) // processes - 1) if accelerator.device.type == "cuda" else 0
-    forking = (
-        {"num_workers": workers, "multiprocessing_context": "fork"}
-        if workers > 0 and hasattr(os, "fork")
-        else {}
-    )
-    return iter(DataLoader(curriculum, batch_sampler=numbers, collate_fn=list, **forking))  # type: ignore[arg-type]
-
-
 def _fit(
     model: PeftModel,
     curriculum: Curriculum,
@@ -225,7 +205,7 @@ def _fit(
         )
 
     model.train()
-    batches, saved_at = _batches(curriculum, seen, settings.batch_size, accelerator), seconds
+    batches, saved_at = curriculum.batches(seen, settings.batch_size, accelerator), seconds
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
     quiet = not accelerator.is_main_process
     with tqdm(
