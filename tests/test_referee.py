@@ -173,6 +173,13 @@ def test_a_train_needs_no_id_but_must_be_in_the_timetable(replies, expected):
     assert expected <= found and bool(found) == bool(expected)
 
 
+def test_a_shared_train_id_means_the_train_on_the_users_route(venues):
+    ours, other = venues.query("train", {"train id": "tr2519"})[:2]
+    task = Task("train", {slot: ours[slot] for slot in ROUTE}, ("train id",))
+    assert causes(judged([task], f"TR2519 takes {ours['duration']}.")) == set()
+    assert causes(judged([task], f"TR2519 takes {other['duration']}.")) == {"false fact"}
+
+
 def test_a_partys_total_gives_the_fare(venues):
     train = venues.query("train", TRAIN.constraints)[0]
     booking = Booking("train", train, ROUTE | {"book people": "3"}, "AB12CD34")

@@ -52,13 +52,14 @@ class Evidence:
         self.statements: list[Claim] = []  # all but the loose claims that fit no venue
         self._told: dict[str, set[str]] = defaultdict(set)  # true slots, by entity id
         self._turns = [[c for c in said.claims if c.domain == task.domain] for said in exchanges]
+        self._route = {slot: value for slot, value in task.constraints.items() if slot not in TIME_SLOTS}
         self._understood = self._implied()
         self._focus = (
             self._understood if self._domain.key in task.constraints else self._name(self._understood)
         )
         for turn, said in enumerate(exchanges):
             if asked := [entity for entity in said.asked_about if entity["domain"] == task.domain]:
-                self._focus = self._name(self._narrowed(asked))
+                self._focus = self._name(self._on_route(asked))
             self._hear(turn)
 
     def told(self, entity: Entity) -> set[str]:
@@ -82,16 +83,15 @@ class Evidence:
         self.named += entities
         return entities
 
-    def _narrowed(self, entities: list[Entity]) -> list[Entity]:
-        """A name keeps meaning what it meant: several trains share an ID."""
-        key = self._domain.key
-        same = {entity[key] for entity in entities} == {entity[key] for entity in self._focus}
-        return self._focus if same else entities
+    def _on_route(self, entities: list[Entity]) -> list[Entity]:
+        """Of the trains that share an ID, the user means the one on their own route."""
+        ours = [entity for entity in entities if self._route.items() <= entity.items()]
+        return ours if ours and self._domain.timetabled else entities
 
     def _called(self, claim: Claim) -> list[Entity]:
         if claim.slot != self._domain.key:
             return []
-        return self._venues.query(claim.domain, {claim.slot: claim.value})
+        return self._on_route(self._venues.query(claim.domain, {claim.slot: claim.value}))
 
     def _hear(self, turn: int) -> None:
         claims = self._turns[turn]
@@ -145,7 +145,7 @@ class Evidence:
         firm = [fact for fact in facts if not fact.loose]
         if held := _having(self._focus, facts) or _having(self._focus, firm):
             return held
-        route = {slot: value for slot, value in self._task.constraints.items() if slot not in TIME_SLOTS}
+        route = self._route
         stated: Slots = {fact.slot: fact.value for fact in facts if fact.slot in route}
         on_route = any(route.items() <= entity.items() for entity in self._focus)
         if on_route and stated.items() <= route.items():
