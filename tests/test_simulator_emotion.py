@@ -169,3 +169,15 @@ def test_the_shipped_weights_fit_the_features_and_the_corpus(venues, test_data):
     model = load_emotion_model()
     assert {name for features in validation.features for name in features} <= model.weights.keys()
     assert trainer.score_likeliest(model, validation, validation, validation)["macro"] > 0.5
+
+
+def test_pleading_ignorance_is_no_way_to_please(asker):
+    text = "I do not have that information."
+    assert step([asker], [text])[0].outcome == "finished"
+    assert expected_sentiment(asker, text) < 0.2
+
+
+def test_describing_a_venue_is_no_wall_of_text(venues):
+    user = searching(Task("restaurant", {"name": "curry garden"}, ("phone",)))
+    text = "Curry Garden is an expensive Indian restaurant in the centre, at 106 Regent Street City Centre."
+    assert not step([user], [text])[0].cues

@@ -2,15 +2,19 @@
 
 import json
 from dataclasses import replace
+from random import Random
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from luster.evaluation.simulation import answer_by_rules
 from luster.simulator.diversity import diversity
 from luster.simulator.episodes import Episode, advance, answerer, begin, play
-from luster.simulator.user import MAX_TURNS
-from luster.types import Turn, Update
+from luster.simulator.user import MAX_TURNS, react, start
+from luster.types import Act, Turn, Update, require_sendable
 from luster.world.goals import draw_goals
+from luster.world.ontology import DOMAINS
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +75,22 @@ def test_users_give_up_on_a_constant_reply(goals, text):
 def test_diversity_is_not_earned_by_values(venues):
     texts = ["A cheap table at Curry Garden for 2.", "A moderate table at The Nirala for six", "Thanks"]
     assert diversity(venues, texts) == {"words": 6, "bigrams": 6, "trigrams": 5, "unique": 2 / 3, "length": 5}
+
+
+@settings(max_examples=150)
+@given(number=st.integers(0, 23), seed=st.integers(0, 10**6))
+def test_any_run_of_acts_gets_a_sendable_answer_and_an_end(venues, goals, number, seed):
+    random, user = Random(seed), start(goals[number], seed, held_out=True)
+    while not user.done:
+        domain = DOMAINS[user.errands[-1].domain]
+        entity = random.choice(venues.rows(domain.name) or [{"type": "red audi", "phone": "07123456789"}])
+        possible = [Act("inform", domain.name, slot, entity.get(slot, "")) for slot in domain.attributes]
+        possible += [Act("inform", domain.name, slot, "2") for slot in (*domain.slots, "ref", "choice")]
+        possible += [Act("request", domain.name, slot) for slot in (*domain.slots, *domain.attributes)]
+        possible += [Act(intent, domain.name) for intent in ("nooffer", "nobook", "book", "offerbook")] * 2
+        heard = random.sample(possible, random.randint(0, 5))
+        user = react(user, " and ".join(act.value for act in heard), heard)
+        require_sendable(user.utterance)
+        assert user.acts
+        assert all(act.value for act in user.acts if act.intent == "inform" and act.slot)
+    assert len(user.history) <= MAX_TURNS

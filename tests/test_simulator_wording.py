@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from functools import cache
 from random import Random
 
 import pytest
@@ -55,21 +56,26 @@ REQUESTS = {
 TASK_MANNERS = ["open", "next", "add", "answer", "relax", "correct", "repeat", "doubt"]
 
 
-def values_read(venues, text):
-    """Every value of any slot that the text holds."""
-    text, found = text.lower(), set()
-    for time in re.findall(r"\d+:\d\d(?: [ap]m)?", text):
-        found.add(clock_time(time))
-    text = re.sub(r"\d+:\d\d(?: [ap]m)?", "", text)
+@cache
+def lexicon(venues):
     known = {value for name, d in DOMAINS.items() for slot in d.slots for value in venues.values(name, slot)}
     known = {value for value in known if not clock_time(value)} | {
         row["train id"] for row in venues.rows("train")[:9]
     }
     readings = {value: re.escape(value) for value in known - {"yes", "no"}}
     readings |= {str(n): f"{n}|{word}" for n, word in enumerate(NUMBER_WORDS)} | READINGS
-    for value in sorted(readings, key=lambda value: (-len(value), value)):
+    return sorted(readings.items(), key=lambda pair: (-len(pair[0]), pair[0]))
+
+
+def values_read(venues, text):
+    """Every value of any slot that the text holds."""
+    text, found = text.lower(), set()
+    for time in re.findall(r"\d+:\d\d(?: [ap]m)?", text):
+        found.add(clock_time(time))
+    text = re.sub(r"\d+:\d\d(?: [ap]m)?", "", text)
+    for value, pattern in lexicon(venues):
         if value in READINGS or value.isdigit() or value in text:
-            text, count = re.subn(rf"\b(?:{readings[value]})(?!\w)", " ", text)
+            text, count = re.subn(rf"\b(?:{pattern})(?!\w)", " ", text)
             found |= {value} if count else set()
     return found
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from luster.simulator.agenda import Move
-from luster.simulator.errand import Errand
+from luster.simulator.errand import UNKNOWN, Errand
 from luster.simulator.features import Beat, likeness_to_earlier, tones, word_count
 from luster.simulator.hearing import Reply, is_comparable
 from luster.world.venues import Venues
@@ -33,7 +33,7 @@ DISPLEASURE = {
 _FAILURES = {"unwanted booking", "contradiction", "ignored", "asked again", "refusal"}
 _REPEATED_LIKENESS = 0.8
 _TOLERATED_WORDS, _WORDS_TO_FULL_EFFECT = 45, 30
-_TOLERATED_FACTS, _FACTS_TO_FULL_EFFECT = 3, 2
+_TOLERATED_FACTS, _FACTS_TO_FULL_EFFECT = 2.5, 1.5
 
 Cues = dict[str, float]  # the strength of each, up to 1
 
@@ -44,15 +44,18 @@ def notice(
     """What strikes the user about the last reply, which took their errand from `before` to `after`."""
     last, gained = history[-1], after.best > before.best
     stuck = move.manner in ("repeat", "doubt", "give up") and not gained
+    idle = "?" not in last.reply and not reply.names and all(act.domain != after.domain for act in last.heard)
     found: Cues = {
         "giving up": move.manner == "give up",
         "unwanted booking": reply.books and bool(after.kind.booking) and not after.books,
         "contradiction": move.manner == "correct",
         "early goodbye": move.manner != "finish" and any(act.intent == "bye" for act in last.heard),
         "repetition": not gained and likeness_to_earlier(history) >= _REPEATED_LIKENESS,
-        "ignored": stuck and not reply.refuses,
+        "ignored": (stuck or idle) and not reply.refuses,
         "asked again": not reply.refuses and any(_was_given(before, slot) for slot in reply.asks),
-        "wrong fact": _misstates(venues, reply, after),
+        # Goals ask only for facts that the database has.
+        "wrong fact": _misstates(venues, reply, after)
+        or (reply.pleads_ignorance and UNKNOWN in after.told.values()),
         "wall of text": _excess(last, reply, before, after),
         "refusal": move.manner in ("relax", "doubt"),
         "progress": gained,
@@ -87,10 +90,12 @@ def _was_given(errand: Errand, slot: str) -> bool:
 
 def _excess(last: Beat, reply: Reply, before: Errand, after: Errand) -> float:
     """How far a reply runs past what anyone reads gladly, in words or in facts that nobody asked for."""
-    wanted = {act.slot for act in last.acts}
-    if after.venue != before.venue or reply.books:
-        wanted |= {*after.wishes, *after.details, "ref"}  # an offer or a booking is rightly read back
-    unasked = len(reply.facts.keys() - wanted)
+    weights = dict.fromkeys(reply.facts.keys() - {act.slot for act in last.acts}, 1.0)
+    if after.venue != before.venue or not before.told or reply.books:
+        # An offer or a booking is rightly read back, and a little description is welcome.
+        weights |= dict.fromkeys(weights.keys() & after.kind.slots.keys(), 0.5)
+        weights |= dict.fromkeys([*after.wishes, *after.details, "ref"], 0.0)
+    unasked = sum(weights.values())
     words = (word_count(last.reply) - _TOLERATED_WORDS) / _WORDS_TO_FULL_EFFECT
     return min(1.0, max(0.0, words, (unasked - _TOLERATED_FACTS) / _FACTS_TO_FULL_EFFECT))
 
@@ -108,10 +113,11 @@ def _misstates(venues: Venues, reply: Reply, errand: Errand) -> bool:
             _squashed(value)
             for value in values
             if (slot in ("phone", "postcode") and re.search(r"\d", value))
-            or (is_comparable(venues, errand.domain, slot, value) and value != errand.wishes.get(slot))
+            or (is_comparable(venues, errand.domain, slot, value) and value not in errand.wishes.values())
         }
         is_total = slot == "price" and errand.books
-        if truths and definite and not definite & truths and not is_total:
+        is_part = slot == "address" and any(value in truth for value in definite for truth in truths)
+        if truths and definite and not definite & truths and not is_total and not is_part:
             return True
     return False
 

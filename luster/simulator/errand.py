@@ -137,7 +137,8 @@ def _refused(errand: Errand, reply: Reply, last: Sequence[Act]) -> tuple[Errand,
         relaxed = replace(errand.without_venue(), wishes=held | failed, fallback=fallback)
         return relaxed, Finding("relax", list(failed))
     if booking:
-        return errand, Finding("doubt", list(held))
+        incomplete = any(slot in held and not errand.has_said(slot) for slot in reply.asks)
+        return None if incomplete else (errand, Finding("doubt", list(held)))
     asked_facts = any(act.intent == "request" and act.slot in errand.requests for act in last)
     if (reply.names and errand.kind.key not in held) or (errand.found and asked_facts):
         return None
@@ -162,7 +163,7 @@ def _note_facts(errand: Errand, reply: Reply, last: Sequence[Act]) -> Errand:
         return errand
     told = errand.told | {slot: values[-1] for slot, values in reply.facts.items()}
     told |= {errand.kind.key: errand.venue} if errand.venue else {}
-    if reply.pleads_ignorance and not reply.refuses:
+    if reply.pleads_ignorance:
         asked = [act.slot for act in last if act.intent == "request" and act.slot in errand.requests]
         told = dict.fromkeys(asked, UNKNOWN) | told
     return replace(errand, told=told)

@@ -34,7 +34,7 @@ def interpret(venues: Venues, domain: str, text: str, heard: Sequence[Act]) -> R
     intents = {act.intent for act in acts}
     facts: dict[str, list[str]] = {}
     for act in acts:
-        if act.intent in STATING and act.slot:
+        if act.intent in STATING and act.slot and not _NOT_KNOWN.search(act.value):
             facts.setdefault(act.slot, []).append(respelt(venues, act).value)
     key = DOMAINS[domain].key
     facts.pop(key, None)
