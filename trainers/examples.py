@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 
 from luster.corpus.lessons import prepare
 from luster.corpus.scripted import scripted_dialogue
-from luster.corpus.variation import vary
+from luster.corpus.variation import swap_facts, vary
 from luster.model import turn_format
 from luster.model.packed import Branch, Tree
 from luster.model.vocabulary import Vocabulary
@@ -104,7 +104,7 @@ class Curriculum:
         epoch, place = divmod(number, self.epoch_length)
         rng, at = random.Random(f"{self.seed} example {number}"), self._order(epoch)[place]
         if at is None:
-            return scripted_dialogue(self.venues, rng)
+            return swap_facts(scripted_dialogue(self.venues, rng), self.venues, rng)
         if self.paper_mode:
             return self._prepared(at)
         # A reply is two thirds of a turn's tokens, and is learned long before the state is.

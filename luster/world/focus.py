@@ -23,7 +23,9 @@ _SHIFT = re.compile(
     r"(?<!\bor )(?<!\bno )\b(earlier|sooner|too late|later|too early|next train)\b(?! than)", re.I
 )
 _ANY_TIME = re.compile(
-    r"\d[:.]\d\d|\d ?[ap]\.?m\b|o'?clock|\b(?:noon|half|quarter|(?:by|after|before|at) \w+\W*$)", re.I
+    r"\d[:.]\d\d|\d ?[ap]\.?m\b|o'?clock|\b(?:[ap]m\b|noon|midday|morning|afternoon|evening|half|quarter"
+    r"|fifteen|thirty|forty|(?:by|after|before|at) \w+\W*$)",
+    re.I,
 )
 
 
