@@ -33,4 +33,4 @@ def test_a_tree_gives_what_its_rows_give(tiny_backbone, architecture):
 
 def test_padded_blocks_give_the_same(tiny_backbone, monkeypatch):
     monkeypatch.setattr(packed, "_blocking", lambda spans, device: (4, 16))
-    assert_same_states_and_gradients(load_backbone(str(tiny_backbone()))[0])
+    assert_same_states_and_gradients(load_backbone(str(tiny_backbone("phi3")))[0])

@@ -16,6 +16,9 @@ from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface, PreTrainedModel
 
+from luster.model import lean
+from luster.model.lean import Span
+
 # Architectures whose only mixing of tokens is plain attention. The others get a row per branch.
 _PACKABLE = {"llama", "mistral", "phi3", "qwen2", "qwen3", "gpt2"}
 # The CPU's matrix library keeps a kernel for every shape that it meets, so lengths come from a short list.
@@ -58,15 +61,6 @@ def _row_states(model: PreTrainedModel, trees: Sequence[Tree]) -> Tensor:
     return torch.cat([row[len(before) : len(before) + len(own)] for row, (before, own) in pairs])
 
 
-class _Span(NamedTuple):
-    """A run of the packed row, and the start of the trunk that it also sees."""
-
-    start: int
-    length: int
-    trunk_start: int
-    fork: int
-
-
 @dataclass(frozen=True)
 class _Layout:
     """Spans of like size are padded into blocks, and each block is one attention call."""
@@ -82,7 +76,7 @@ def _blocking(spans: int, device: torch.device) -> tuple[int, int]:
     return (1, 32) if device.type == "cpu" else (-(-spans // _GPU_BLOCKS), 16)
 
 
-def _layout(spans: list[_Span], row_length: int, device: torch.device, dtype: torch.dtype) -> _Layout:
+def _layout(spans: list[Span], row_length: int, device: torch.device, dtype: torch.dtype) -> _Layout:
     spans = sorted(spans, key=lambda span: (span.fork == 0, span.length // 48, span.fork + span.length))
     per_block, multiple = _blocking(len(spans), device)
     queries, keys, masks, real = [], [], [], []
@@ -150,10 +144,13 @@ def _packed_states(model: PreTrainedModel, trees: Sequence[Tree]) -> Tensor:
     runs = [*trunks, *(branch.tokens for _, branch in branches)]
     starts = [0, *accumulate(map(len, runs))]
     seen = [(0, 0)] * len(trunks) + [(starts[number], branch.fork) for number, branch in branches]
-    spans = [_Span(starts[at], len(run), *seen[at]) for at, run in enumerate(runs) if run]
+    spans = [Span(starts[at], len(run), *seen[at]) for at, run in enumerate(runs) if run]
     padding = [0] * (-starts[-1] % _ROW_MULTIPLE)
     tokens = [*chain.from_iterable(runs), *padding]
     positions = [*chain.from_iterable(range(span.fork, span.fork + span.length) for span in spans), *padding]
+    if model.device.type == "cpu" and model.config.model_type in lean.ARCHITECTURES:
+        states = lean.lean_states(model, torch.tensor(tokens), torch.tensor(positions), spans)
+        return states[starts[len(trunks)] : starts[-1]]
     usual, model.config._attn_implementation = model.config._attn_implementation, "luster_tree"
     try:
         with sdpa_kernel(_BACKENDS):
