@@ -227,6 +227,13 @@ def test_every_entity_can_be_described_in_words_that_pass(venues, domain):
         assert concept_errors(venues, acts, turn.draft)[:2] == (0, 0), turn.draft
 
 
+def test_a_venue_whose_name_is_everyday_english_can_end_a_ride(venues):
+    ride = RIDE | {"destination": "the place"}
+    conversation, turn = scene(venues, "taxi", ride, "From golden wok to the place.", [Act("book", "taxi")])
+    draft = "Your taxi from Golden Wok to The Place is booked: a {type}, {phone}."
+    assert not find_faults(venues, conversation, replace(turn, draft=draft.format(**turn.booking.entity)))
+
+
 def test_a_reference_is_not_taken_for_a_postcode(venues):
     assert [claim.kind for claim in find_claims(venues, "It is CB63B9OV, in CB63BO.")] == ["ref", "postcode"]
 

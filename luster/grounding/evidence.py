@@ -7,6 +7,7 @@ from luster.grounding.claims import Claim, find_claims, normal_value, plain
 from luster.types import DONTCARE, Booking, Conversation, DatabaseResult, Entity, Slots, Turn
 from luster.world.names import words
 from luster.world.ontology import DOMAINS, NUMBER_SLOTS, TIME_SLOTS
+from luster.world.spelling import display
 from luster.world.venues import Venues
 
 _ADDRESS_FILLERS = {"cambridge", "no"}
@@ -85,7 +86,8 @@ class Evidence:
         for domain, slots in (self.turn.state or {}).items():
             for slot in slots.keys() & {"name", "departure", "destination"}:
                 name = self.venues.canonical(domain, slot, slots[slot])
-                known += [entity for mention in self.venues.mentions(name) for entity in mention.entities]
+                mentions = self.venues.mentions(display(slot, name))
+                known += [entity for mention in mentions for entity in mention.entities]
         return known + [booking.entity for booking in self.bookings]
 
     @cached_property

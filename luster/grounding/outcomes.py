@@ -184,7 +184,11 @@ def _check_details(reading: Reading, booking: Booking) -> Iterator[Fault]:
             slots = [slot] if slot else sorted(TIME_SLOTS)
         elif claim.kind == "name" and DOMAINS[booking.domain].dispatched:
             slot = station_slot(reading, claim)
-            if slot and claim.entities[0] not in _entities_in(reading.evidence, facts[slot]):
+            if (
+                slot
+                and claim.value != facts[slot]
+                and claim.entities[0] not in _entities_in(reading.evidence, facts[slot])
+            ):
                 yield reading.fault(claim, f"is not the {slot} of the booking")
         if slots and not any(is_true(facts, slot, claim.value) for slot in slots):
             held = [slot for slot in slots if slot in facts]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from luster.grounding.claims import find_claims, plain
 from luster.grounding.clauses import domains_in
 from luster.types import Message
+from luster.world.ontology import DOMAINS, Domain
 from luster.world.venues import Venues
 
 _TOKEN = re.compile(r"\d+(?:[:.,]\d+)+|[^\W_]+|\S")
@@ -55,6 +56,13 @@ def _topics(venues: Venues, text: str) -> tuple[str, ...]:
     ]
     stations = ["station" for claim in claims if claim.kind == "station" and claim.value != "cambridge"]
     return tuple(sorted({*domains_in(plain(text), claims), *named, *telling, *stations}))
+
+
+def emergency(venues: Venues, messages: Sequence[Message]) -> Domain | None:
+    """The one-place service, such as the police, that the latest signs of a domain all point to."""
+    latest = next((topics for _, text in reversed(messages) if (topics := _topics(venues, text))), ())
+    domains = [DOMAINS.get(name) for name in {topic.removeprefix("name ") for topic in latest}]
+    return domains[0] if len(domains) == 1 and domains[0] and domains[0].constants else None
 
 
 def context(venues: Venues, messages: Sequence[Message]) -> list[str]:

@@ -10,13 +10,22 @@ from typing import TYPE_CHECKING
 
 from luster.grounding.claims import find_claims
 from luster.types import Act, Conversation
-from luster.understanding.features import context, tokenize
+from luster.understanding.features import context, emergency, tokenize
+from luster.world.ontology import Domain
 from luster.world.venues import Venues, load_venues
 
 if TYPE_CHECKING:
     from luster.understanding.network import Network
 
 WEIGHTS = Path(__file__).with_name("weights.safetensors")
+
+
+def _in_service(service: Domain | None, acts: tuple[Act, ...]) -> tuple[Act, ...]:
+    """The corpus has next to nothing on these domains, so the network takes their details for a venue's."""
+    if not service:
+        return acts
+    moved = (act._replace(domain=service.name) if act.slot in service.attributes else act for act in acts)
+    return tuple(dict.fromkeys(moved))
 
 
 class Understanding:
@@ -43,7 +52,10 @@ class Understanding:
             with torch.inference_mode():
                 scores = self.network(torch.tensor(words), padded(contexts))
             for at, *rows in zip(positions, *(part.numpy() for part in scores), strict=True):
-                acts[at] = decode(venues, inventory, conversations[at].messages[-1], *rows)
+                messages = conversations[at].messages
+                acts[at] = _in_service(
+                    emergency(venues, messages), decode(venues, inventory, messages[-1], *rows)
+                )
         return [acts[position] for position in range(len(conversations))]
 
 
