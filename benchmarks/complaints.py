@@ -26,7 +26,7 @@ _ACKNOWLEDGES = re.compile(r"sorry|apolog|forgive|my (mistake|fault)|frustrat|yo
 @click.argument("system", default=DEFAULT_SYSTEM)
 @json_option
 def main(system: str, as_json: bool) -> None:
-    """Complain about SYSTEM's answer to an ordinary request, and count the complaints that it acknowledges."""
+    """Complain about an ordinary answer of SYSTEM, and count the complaints that it acknowledges."""
     loaded = load_system(system)
     opened = [Conversation().with_user(text) for text in _OPENINGS]
     answered = list(map(Conversation.with_turn, opened, finished_turns(loaded, opened)))
