@@ -20,6 +20,9 @@ ROWS = {
     "one-user": "benchmarks.decoding:one_user",
     "unusual": "benchmarks.decoding:unusual_messages",
     "throughput": "benchmarks.decoding:throughput",
+    "supervised": "benchmarks.training:supervised",
+    "ppo": "benchmarks.training:ppo_samples",
+    "log-probabilities": "benchmarks.training:log_probability_gap",
     "long": "benchmarks.footprint:long_conversations",
     "start-up": "benchmarks.footprint:start_up",
     "memory": "benchmarks.footprint:memory",
@@ -49,6 +52,8 @@ def _test_corpus() -> Path | None:
     default=lambda: shutil.which("llama-server"),
     help="llama.cpp's server. Default: the one on PATH; without one, its figures are skipped.",
 )
+@click.option("--llama-slots", type=click.IntRange(1, 256), default=16, show_default=True)
+@click.option("--generate-batch", type=click.IntRange(1), help="Default: 64 on a CPU, and all on a GPU.")
 @json_option
 def main(only: tuple[str, ...], system: str, as_json: bool, **settings: Any) -> None:
     """Measure every speed figure beside its baseline, on the same weights and threads."""

@@ -52,6 +52,8 @@ class Bench:
     seed: int
     scale: float  # of the amount of work
     llama_server: Path | None
+    llama_slots: int = 16
+    generate_batch: int | None = None
 
     @property
     def device(self) -> torch.device:

@@ -22,10 +22,10 @@ from luster.model.script import Job, Transcript
 from luster.model.vocabulary import Vocabulary
 from luster.types import Conversation, Exchange, State, Turn
 
-TURNS = 36
+TURNS = 30
 CONVERSATIONS = 256
-# The fastest of those tried on two cores; a GPU takes every conversation at once.
-GENERATE_BATCH, LLAMA_SLOTS = 64, 16
+CPU_BATCH = 64
+LLAMA_CONVERSATIONS = 96  # enough to keep its slots full; all 256 would take a third of the whole run
 ENGINE, GENERATE, LLAMA = "engine", "generate", "llama.cpp"
 
 
@@ -35,17 +35,18 @@ class Contest(NamedTuple):
     emotional: bool
     decoders: dict[str, Decoder]
     number_type: str  # of the engine's products
-    absence: str  # why llama.cpp is not among the decoders
+    llama_note: str  # its build, or why it is not among the decoders
 
     def job(self, conversation: Conversation, previous: State) -> Job[Turn]:
         return turn_job(self.vocabulary, self.emotional, conversation, previous)
 
 
 def one_user(bench: Bench) -> Iterator[Figure]:
-    dialogues, turns = [], bench.scaled(TURNS)
+    dialogues, left = [], bench.scaled(TURNS)
     for dialogue in bench.dialogues:
-        if (left := turns - sum(map(len, dialogues))) > 0:
+        if left > 0:
             dialogues.append(dialogue.exchanges[:left])
+        left -= len(dialogue.exchanges)
     yield from _one_user(bench, "One turn, one user, median", dialogues)
 
 
@@ -61,18 +62,19 @@ def throughput(bench: Bench) -> Iterator[Figure]:
     """One turn of each conversation, at a random depth. No decoder has seen the history before."""
     generator, count = random.Random(bench.seed), bench.scaled(CONVERSATIONS)
     chosen = [generator.choice(list(conversations(d.exchanges))) for d in bench.dialogues[:count]]
-    batch_size = GENERATE_BATCH if bench.device.type == "cpu" else count
+    batch_size = bench.generate_batch or (CPU_BATCH if bench.device.type == "cpu" else count)
     rates, transcripts = {}, {}
-    with _contest(bench, batch_size, LLAMA_SLOTS) as contest:
+    with _contest(bench, batch_size, bench.llama_slots) as contest:
         for name, decode in contest.decoders.items():
-            seconds, transcripts[name] = timed(partial(decode, [contest.job(each, {}) for each in chosen]))
-            rates[name] = len(chosen) / seconds
+            share = chosen[: bench.scaled(LLAMA_CONVERSATIONS)] if name == LLAMA else chosen
+            seconds, transcripts[name] = timed(partial(decode, [contest.job(each, {}) for each in share]))
+            rates[name] = len(share) / seconds
     name = f"Turns over {len(chosen)} conversations"
     for peer, baseline, must, aim in (
         (GENERATE, f"generate per step, batches of {batch_size}", 3, 6),
-        (LLAMA, f"llama.cpp server, Q8_0, {LLAMA_SLOTS} slots", 1.2, 2),
+        (LLAMA, f"llama.cpp server, Q8_0, {bench.llama_slots} slots", 1.2, 2),
     ):
-        note = _likeness(transcripts, peer) or contest.absence
+        note = _note(contest, transcripts, peer)
         yield Figure(name, rates[ENGINE], "turns/s", baseline, rates.get(peer), must, aim, note)
     operations = _operations(contest.model, transcripts[ENGINE]) / len(chosen) * rates[ENGINE]
     for number_type in dict.fromkeys([contest.number_type, str(contest.model.dtype).removeprefix("torch.")]):
@@ -98,7 +100,7 @@ def _one_user(bench: Bench, name: str, dialogues: Sequence[Sequence[Exchange]]) 
         (GENERATE, "generate per step, cache kept", 4, 8),
         (LLAMA, "llama.cpp server, Q8_0, prompt cache", 1.2, 2),
     ):
-        note = _likeness(transcripts, peer) or contest.absence
+        note = _note(contest, transcripts, peer)
         yield Figure(name, medians[ENGINE], "ms", baseline, medians.get(peer), must, aim, note)
 
 
@@ -106,14 +108,17 @@ def _one_user(bench: Bench, name: str, dialogues: Sequence[Sequence[Exchange]]) 
 def _contest(bench: Bench, batch_size: int, slots: int) -> Iterator[Contest]:
     """Fresh decoders, each warmed up on two turns that are not measured."""
     model, vocabulary = load_merged(bench.checkpoint)
-    model, absence = placed(model), _why_no_llama_cpp(bench, model)
+    model, llama_note = placed(model), _why_no_llama_cpp(bench, model)
     with ExitStack() as stack:
         engine = stack.enter_context(closing(Engine(model, vocabulary)))
-        decoders = {ENGINE: through(engine), GENERATE: Generate(model, vocabulary, batch_size)}
-        if bench.llama_server and not absence:
-            decoders[LLAMA] = stack.enter_context(llama_cpp(bench.llama_server, model, vocabulary, slots))
+        decoders = {ENGINE: through(engine)}
+        decoders[GENERATE] = Generate(model, vocabulary, batch_size)
+        if bench.llama_server and not llama_note:
+            server = llama_cpp(bench.llama_server, model, vocabulary, slots)
+            decoders[LLAMA], instructions = stack.enter_context(server)
+            llama_note = f"built for {instructions}; "
         contest = Contest(
-            model, vocabulary, bench.checkpoint.emotional, decoders, engine.number_type, absence
+            model, vocabulary, bench.checkpoint.emotional, decoders, engine.number_type, llama_note
         )
         for decode in decoders.values():
             decode([contest.job(each, {}) for each in conversations(bench.dialogues[-1].exchanges[:2])])
@@ -130,16 +135,17 @@ def _why_no_llama_cpp(bench: Bench, model: PreTrainedModel) -> str:
     return ""
 
 
-def _likeness(transcripts: dict[str, list[Transcript[Turn]]], peer: str) -> str:
+def _note(contest: Contest, transcripts: dict[str, list[Transcript[Turn]]], peer: str) -> str:
     """Evidence that the two did the same work."""
+    about = contest.llama_note if peer == LLAMA else ""
     if peer not in transcripts:
-        return ""
-    pairs = list(zip(transcripts[ENGINE], transcripts[peer], strict=True))
+        return about
+    pairs = list(zip(transcripts[ENGINE], transcripts[peer], strict=False))
     same = sum(ours.result.state == theirs.result.state for ours, theirs in pairs)
     ours, theirs = (
         sum(len(each.decisions) for each in side) / len(pairs) for side in zip(*pairs, strict=True)
     )
-    return f"same state in {same} of {len(pairs)}; {ours:.1f} and {theirs:.1f} choices a turn"
+    return f"{about}same state in {same} of {len(pairs)}; {ours:.1f} and {theirs:.1f} choices a turn"
 
 
 def _operations(model: PreTrainedModel, transcripts: list[Transcript[Any]]) -> float:

@@ -24,7 +24,7 @@ from luster.model.vocabulary import Vocabulary
 from luster.model.walk import Walk
 
 SLOT_TOKENS = 1536
-SETTINGS = ["--cache-ram", "0"]
+_INSTRUCTIONS = ("AVX512_VNNI", "AVX512", "AVX_VNNI", "AVX2", "NEON", "SSE3")
 
 
 def write_gguf(model: PreTrainedModel, vocabulary: Vocabulary, path: Path) -> None:
@@ -58,7 +58,7 @@ def write_gguf(model: PreTrainedModel, vocabulary: Vocabulary, path: Path) -> No
             weight = weight.unflatten(0, (-1, 2, config.head_dim // 2)).transpose(1, 2).flatten(0, 2)
         kind = kind if weight.dim() == 2 else gguf.GGMLQuantizationType.F32
         writer.add_tensor(
-            names.get_name(name, (".weight",)), gguf.quantize(weight.numpy(), kind), raw_dtype=kind
+            str(names.get_name(name, (".weight",))), gguf.quantize(weight.numpy(), kind), raw_dtype=kind
         )
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -67,38 +67,25 @@ def write_gguf(model: PreTrainedModel, vocabulary: Vocabulary, path: Path) -> No
 
 
 @contextmanager
-def llama_cpp(server: Path, model: PreTrainedModel, vocabulary: Vocabulary, slots: int) -> Iterator[Decoder]:
+def llama_cpp(
+    server: Path, model: PreTrainedModel, vocabulary: Vocabulary, slots: int
+) -> Iterator[tuple[Decoder, str]]:
+    """A decoder, and the best instructions that the server was built for, on which its speed depends."""
     port = free_port()
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+    with tempfile.TemporaryDirectory() as folder, (log := Path(folder, "log")).open("w") as output:
         write_gguf(model, vocabulary, weights := Path(folder, "model.gguf"))
-        command = [
-            server,
-            "--model",
-            weights,
-            "--host",
-            LOOPBACK,
-            "--port",
-            port,
-            "--offline",
-            "--no-ui",
-            *SETTINGS,
-        ]
-        command += [
-            "--threads",
-            torch.get_num_threads(),
-            "--parallel",
-            slots,
-            "--ctx-size",
-            slots * SLOT_TOKENS,
-        ]
-        with subprocess.Popen(list(map(str, command)), stdout=log, stderr=log) as process:
+        settings = f"--host {LOOPBACK} --port {port} --offline --no-ui --threads {torch.get_num_threads()}"
+        # A slot keeps its own prompt cache; copying it out to a second one would only cost time.
+        settings += f" --parallel {slots} --ctx-size {slots * SLOT_TOKENS} --cache-ram 0"
+        command = [str(server), "--model", str(weights), *settings.split()]
+        with subprocess.Popen(command, stdout=output, stderr=output) as process:
             try:
                 while not _is_ready(port):
                     if process.poll() is not None:
-                        log.seek(0)
-                        raise RuntimeError(f"llama.cpp's server stopped: {log.read()[-1000:]}")
+                        raise RuntimeError(f"llama.cpp's server stopped: {log.read_text('utf-8')[-1000:]}")
                     time.sleep(0.1)
-                yield partial(_decode, port, vocabulary, slots)
+                built = (name for name in _INSTRUCTIONS if f" {name} = 1".encode() in log.read_bytes())
+                yield partial(_decode, port, vocabulary, slots), next(built, "unknown instructions")
             finally:
                 process.kill()
 

@@ -47,7 +47,7 @@ def test_generate_gives_the_reference_tokens_with_its_cache_reused(tiny_backbone
 def test_llama_cpp_is_given_the_same_model():
     model, vocabulary = load_backbone("HuggingFaceTB/SmolLM2-135M-Instruct")
     expected = [reference.decode(model, vocabulary, job).tokens for job in jobs(vocabulary)]
-    with llama_cpp(shutil.which("llama-server"), model, vocabulary, slots=2) as decode:
+    with llama_cpp(shutil.which("llama-server"), model, vocabulary, slots=2) as (decode, _):
         assert [each.tokens for each in decode(jobs(vocabulary))] == expected
 
 

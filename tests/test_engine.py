@@ -220,8 +220,8 @@ def test_int8_and_bf16_stay_close_to_fp32_on_the_real_backbone():
 @pytest.mark.parametrize("architecture", ["llama", "wide"])
 def test_a_cache_far_too_small_for_the_batch_changes_nothing(models, vocabulary, monkeypatch, architecture):
     expected = tokens(run(Engine(models(architecture), vocabulary), jobs(vocabulary, 8, 0.9, samples=4)))
-    monkeypatch.setattr(torch_network, "_CACHE_BYTES", 0)
-    monkeypatch.setattr(int8_network, "_CACHE_BYTES", 0)
+    monkeypatch.setattr(torch_network, "CACHE_BYTES", 0)
+    monkeypatch.setattr(int8_network, "CACHE_BYTES", 0)
     monkeypatch.setattr(int8_network, "PASS_ROWS", 50)
     monkeypatch.setattr("luster.model.engine.scheduler._pages_wanted", lambda stream: 0)
     engine = Engine(models(architecture), vocabulary)

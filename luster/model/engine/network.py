@@ -9,6 +9,7 @@ import torch
 from transformers import PreTrainedConfig, PreTrainedModel
 
 PAGE = 64  # tokens in a page of the key-value cache
+CACHE_BYTES = 320 << 20  # so that four systems with full caches stay under 4 GB
 _LEAST_CONTEXT = 8192  # the cache outgrows its budget rather than hold less than this
 
 

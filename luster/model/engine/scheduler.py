@@ -131,7 +131,9 @@ class Scheduler:
 
     def _gather(self) -> tuple[dict[Stream, Feed], dict[Stream, Reading]]:
         """What to read in this pass. The youngest streams give up their pages if the oldest need them."""
-        feeds, readings, room, row = {}, {}, self._limits.rows, 0
+        feeds: dict[Stream, Feed] = {}
+        readings: dict[Stream, Reading] = {}
+        room, row = self._limits.rows, 0
         # A guessed token costs 1, and if right saves this stream its part in a pass.
         saving = self._limits.stream_cost + self._limits.pass_cost / max(len(self._running), 1)
         for stream in self._running:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,11 +10,19 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import PreTrainedModel
 
-from luster.model.engine.network import PAGE, Feed, Layout, Limits, cache_limits, lay_out, rotary_tables
+from luster.model.engine.network import (
+    CACHE_BYTES,
+    PAGE,
+    Feed,
+    Layout,
+    Limits,
+    cache_limits,
+    lay_out,
+    rotary_tables,
+)
 
 # Not cuDNN's, which builds a new kernel for every shape.
 _ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-_CACHE_BYTES = 384 << 20
 _SHARE_OF_GPU = 0.2
 _MOST_PAGES = 8192
 
@@ -39,7 +47,7 @@ class TorchNetwork:
         self._cache = self.head.new_zeros(config.num_hidden_layers, 0, PAGE, 2 * self._key_heads, self._width)
         page_bytes = config.num_hidden_layers * self._cache.shape[2:].numel() * self._dtype.itemsize
         on_cuda = self._device.type == "cuda"
-        budget = int(torch.cuda.mem_get_info(self._device)[1] * _SHARE_OF_GPU) if on_cuda else _CACHE_BYTES
+        budget = int(torch.cuda.mem_get_info(self._device)[1] * _SHARE_OF_GPU) if on_cuda else CACHE_BYTES
         pages, context = cache_limits(config, min(budget, _MOST_PAGES * page_bytes), page_bytes)
         if on_cuda:
             self.limits = Limits(context, pages, rows=8192, streams=384, pass_cost=2000, stream_cost=8)
@@ -75,7 +83,7 @@ class TorchNetwork:
                 turning = projected[:, : heads + self._key_heads, : cosines.shape[-1]]
                 swapped = turning.roll(cosines.shape[-1] // 2, -1)
                 turning.mul_(cosines).addcmul_(swapped, sines)
-                cache.flatten(0, 1).index_copy_(0, slots, projected[:, heads:])
+                cache.flatten(0, 1)[slots] = projected[:, heads:]
                 attended = torch.cat([self._attend(projected[:, :heads], cache, group) for group in groups])
                 x = x + attention.o_proj(attended[order])
                 x = x + mlp(_normalise(layer.post_attention_layernorm, x))
@@ -128,11 +136,11 @@ class TorchNetwork:
         return attended.unflatten(2, (self._group, tokens)).permute(0, 3, 1, 2, 4).reshape(feeds * tokens, -1)
 
 
-def _normalise(norm: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
+def _normalise(norm: Any, x: torch.Tensor) -> torch.Tensor:
     return functional.rms_norm(x, x.shape[-1:], norm.weight, norm.variance_epsilon)
 
 
-def _project(attention: torch.nn.Module, x: torch.Tensor) -> torch.Tensor:
+def _project(attention: Any, x: torch.Tensor) -> torch.Tensor:
     if hasattr(attention, "qkv_proj"):
         return attention.qkv_proj(x)
     return torch.cat([attention.q_proj(x), attention.k_proj(x), attention.v_proj(x)], dim=-1)

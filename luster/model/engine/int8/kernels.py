@@ -7,7 +7,8 @@ off each sum. No row's result depends on the other rows, so batching changes not
 """
 
 import math
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -16,7 +17,7 @@ from luster.model.engine.int8.simd import (
     EXCESS,
     LANES,
     TILE_ROWS,
-    Lanes,
+    LanesType,
     absolute,
     count_up,
     divide,
@@ -46,8 +47,8 @@ _TINY = 1e-30
 
 Array = np.ndarray
 # Without reference counting, which would cost an atomic operation for each view of an array.
-_OPTIONS = {"error_model": "numpy", "_nrt": False}
-_part = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True, **_OPTIONS)
+_kernel: Any = partial(njit, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
+_part = _kernel(no_cpython_wrapper=True, forceinline=True)
 
 
 class Step(NamedTuple):
@@ -123,7 +124,7 @@ def _round_row(
 
 @_part
 def _store_head(
-    model: Model, batch: Batch, buffers: Buffers, codes: Array, layer: int, head: int, row: int, x: Lanes
+    model: Model, batch: Batch, buffers: Buffers, codes: Array, layer: int, head: int, row: int, x: LanesType
 ) -> None:
     """Keep one head of one row: queries come first, then keys, then values."""
     key_heads, position = model.cache.shape[2], batch.positions[row]
@@ -250,7 +251,7 @@ def _attend(model: Model, batch: Batch, buffers: Buffers, scratch: Scratch, laye
             store(buffers.attended[row], column, x)
 
 
-@njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+@_kernel(nogil=True, cache=True)
 def work(
     plan: Array, claimed: Array, done: Array, model: Model, batch: Batch, buffers: Buffers, scratch: Scratch
 ) -> None:

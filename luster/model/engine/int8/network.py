@@ -12,11 +12,18 @@ from transformers import PreTrainedModel
 from luster.model.engine.int8 import kernels
 from luster.model.engine.int8.kernels import BLOCK_ROWS, Batch, Buffers, Model, Scratch, Step
 from luster.model.engine.int8.simd import LANES, TILE_ROWS
-from luster.model.engine.network import Feed, Layout, Limits, cache_limits, lay_out, rotary_tables
+from luster.model.engine.network import (
+    CACHE_BYTES,
+    Feed,
+    Layout,
+    Limits,
+    cache_limits,
+    lay_out,
+    rotary_tables,
+)
 
 PASS_ROWS = 576
 _SPAN_ROWS = 16
-_CACHE_BYTES = 384 << 20
 _HELPERS = ThreadPoolExecutor(thread_name_prefix="luster-kernels")
 _PROCESSORS = threading.Lock()  # two engines take turns, as each pass uses every core
 
@@ -26,8 +33,8 @@ class Int8Network:
         config, decoder = model.config, model.model
         hidden, inner, layers = config.hidden_size, config.intermediate_size, config.num_hidden_layers
         heads, key_heads = config.num_attention_heads, config.num_key_value_heads
-        pages, context = cache_limits(config, _CACHE_BYTES, layers * key_heads * 2 * LANES * (LANES + 4))
-        self.limits = Limits(context, pages, PASS_ROWS, streams=48, pass_cost=24, stream_cost=1)
+        pages, context = cache_limits(config, CACHE_BYTES, layers * key_heads * 2 * LANES * (LANES + 4))
+        self.limits = Limits(context, pages, PASS_ROWS, streams=48, pass_cost=16, stream_cost=1)
         self.head = _floats(model.lm_head.weight)
         tied = model.lm_head.weight is decoder.embed_tokens.weight
         self._embeddings = self.head if tied else _floats(decoder.embed_tokens.weight)
