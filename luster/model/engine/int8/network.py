@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -148,11 +149,11 @@ class Int8Network:
         plan = plan.copy()
         plan[:, -1] *= repeats[plan[:, 0]]
         claimed, done = _zeros(2, LANES, dtype=np.int64)  # on cache lines of their own
-        shared = (plan, claimed, done, self._model, batch, self._buffers)
+        work = partial(kernels.work, plan, claimed, done, self._model, batch, self._buffers)
         with _PROCESSORS:
             for scratch in self._scratches[1:]:
-                _HELPERS.submit(kernels.work, *shared, scratch)
-            kernels.work(*shared, self._scratches[0])
+                _HELPERS.submit(work, scratch)
+            work(self._scratches[0])
 
 
 def _floats(tensor: torch.Tensor) -> np.ndarray:
