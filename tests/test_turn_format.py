@@ -48,7 +48,7 @@ def test_any_answers_make_a_well_formed_turn(venues, data):
 def test_a_taught_turn_reads_back_as_itself(venues, data, emotional):
     context, _ = answer_anyhow(read_context(venues, HELLO, emotional, {}), data)
     turn, _ = answer_anyhow(turn_format.reply(context, emotional), data)
-    acts = tuple(dict.fromkeys(act._replace(value="x" if act.value else "") for act in turn.actions))
+    acts = [act._replace(value="x") if act.intent == "select" else act for act in turn.actions]
     acts = tuple({(act.intent, act.slot): act for act in acts}.values())
     turn = replace(turn, actions=acts, response=turn.draft)
     pairs = [
@@ -73,9 +73,9 @@ def test_the_text_of_a_turn():
         "postcode": "cb58as",
     }
     acts = (
-        Act("inform", "attraction", "area", "north"),
-        Act("inform", "attraction", "area", "east"),
-        Act("bye", "general"),
+        Act("select", "attraction", "type", "park"),
+        Act("select", "attraction", "type", "boat"),
+        Act("inform", "attraction", "postcode", "cb5 8as"),
     )
     state = {"attraction": {"area": "dontcare"}}
     turn = Turn(
@@ -87,7 +87,7 @@ def test_the_text_of_a_turn():
         "\nemotion: excited\ndomain: attraction\nstate: name:¶ type:; area: dontcare;"
         "\ndatabase: 2 found; name: ADC Theatre; type: theatre; area: unknown; entrance fee: unknown; "
         "address: unknown; postcode: CB58AS; phone: unknown¶"
-        "\nactions: inform area: north | east¶ bye;.\nconduct: enthusiastic\nsystem: Enjoy!¶"
+        "\nactions: select type: park | boat¶ inform postcode: CB58AS;.\nconduct: enthusiastic\nsystem: Enjoy!¶"
     )
 
 

@@ -52,7 +52,7 @@ def render(
         for ask, text in turn_format.taught(exchange.turn, emotional, paper_mode):
             tokens += vocabulary.encode(ask.cue)
             for token in vocabulary.answer(ask, text):
-                if ask.step in STEPS:
+                if ask.step in STEPS and len(ask.options) != 1:
                     wanted.append(Target(offset + len(tokens) - 1, token, STEPS.index(ask.step), number))
                 tokens.append(token)
         if len(trunk) + len(tokens) > longest:

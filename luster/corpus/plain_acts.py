@@ -58,8 +58,8 @@ def _plain(venues: Venues, act: Act, slots: Slots, entity: Entity, text: str) ->
         yield Act(intent, domain, slot)
     elif intent == "nooffer":
         yield Act(intent, domain, slot, display(slot, slots[slot])) if slot in slots else Act(intent, domain)
-    elif slot == "choice" and value:
-        yield Act("inform", domain, slot, number(value) or value.lower())
+    elif slot == "choice" and (count := number(value)):
+        yield Act("inform", domain, slot, count)
     elif intent != "nobook" and slot not in ("", "ref", "choice"):
         names = slot == DOMAINS[domain].key
         intent = (

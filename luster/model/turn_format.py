@@ -5,7 +5,7 @@
     domain: restaurant
     state: name:¶ food:¶ area: north; price range: cheap; book day:; book people:¶ book time:¶
     database: 2 found; name: Royal Spice; food: Indian; ...; booking needs book day, ...¶
-    actions: recommend name: Royal Spice¶ offerbook;.
+    actions: recommend name: Royal Spice; offerbook;.
     conduct: neutral
     system: I recommend Royal Spice. Shall I book a table?¶
 
@@ -157,12 +157,19 @@ def _act_option(act: Act) -> str:
     return _spaced(f"{act.intent} {act.slot}") + (":" if takes_value(act) else ";")
 
 
+def _true_values(act: Act, slots: Slots, database: DatabaseResult | None) -> list[str]:
+    """What an act can truthfully say, from the database result or else the state. A question has no limits."""
+    if database is None or act.intent == "select":
+        return []
+    wished = {slot: display(slot, value) for slot, value in slots.items()}
+    known = wished if act.intent == "nooffer" else wished | _shown(database) | {"choice": str(database.count)}
+    total = total_fare(database.booking) if database.booking and act.slot == "price" else None
+    return list(dict.fromkeys(filter(None, [known.get(act.slot), total])))
+
+
 def _actions(turn: Turn, sampling: Sampling) -> Script[tuple[Act, ...]]:
     domain, temperature = turn.domain or GENERAL, sampling.action_temperature
     slots = (turn.state or {}).get(domain, {})
-    likely = {slot: display(slot, value) for slot, value in slots.items()}
-    if turn.database:
-        likely |= _shown(turn.database) | {"choice": str(turn.database.count)}
     said: list[Act] = []
     for _ in range(MAX_ACTS):
         allowed = allowed_acts(domain, slots, turn.database, said, sampling.paper_mode)
@@ -173,9 +180,11 @@ def _actions(turn: Turn, sampling: Sampling) -> Script[tuple[Act, ...]]:
             break
         act, values = acts[choice.text], [""]
         if takes_value(act):
-            guess = _spaced(likely[act.slot]) if act.slot in likely else None
-            (answer,) = yield (Ask("value", "", (), VALUE_TOKENS, temperature, guess, act.slot),)
-            values = [value.strip() for value in answer.text.split(_EACH)]
+            true = [_spaced(value) for value in _true_values(act, slots, turn.database)]
+            options = () if sampling.paper_mode else tuple(f"{value};" for value in true)
+            guess = next(iter(options or true), None)
+            (answer,) = yield (Ask("value", "", options, VALUE_TOKENS, temperature, guess, act.slot),)
+            values = [value.strip(" ;") for value in answer.text.split(_EACH)]
         said += [act._replace(value=value) for value in dict.fromkeys(values)]
     return tuple(said)
 
@@ -202,11 +211,18 @@ def _reply_answers(turn: Turn, emotional: bool) -> Iterator[str]:
     yield _spaced(turn.response)
 
 
+def _as_option(ask: Ask, text: str) -> str:
+    """A labelled value gives way to the true one, which is all that the model could choose."""
+    if ask.step != "value" or not ask.options:
+        return text
+    return f"{text};" if f"{text};" in ask.options else ask.options[0]
+
+
 def _walk(script: Script[object], texts: Iterator[str]) -> list[tuple[Ask, str]]:
     pairs: list[tuple[Ask, str]] = []
     form = next(script, ())
     while form:
-        given = [(ask, next(texts)) for ask in form]
+        given = [(ask, _as_option(ask, next(texts))) for ask in form]
         if wrong := [(ask, text) for ask, text in given if ask.options and text not in ask.options]:
             raise ValueError(f"{wrong[0][1]!r} is not allowed at the {wrong[0][0].step} step")
         pairs += given

@@ -12,6 +12,7 @@ from typing import Self
 
 from luster.grounding.check import find_faults
 from luster.grounding.repair import checked_prefix, repair
+from luster.grounding.state import grounded
 from luster.model import turn_format
 from luster.model.backbone import load_merged, placed
 from luster.model.checkpoints import Checkpoint
@@ -33,6 +34,7 @@ from luster.world.ontology import DOMAINS
 from luster.world.venues import Venues, load_venues
 
 Messages = tuple[Message, ...]
+_Key = tuple[Messages, bool]  # and whether in paper mode
 _REMEMBERED_TURNS = 20_000
 _SENTENCE_BEGUN = re.compile(r"[.!?] \S+$")
 
@@ -41,7 +43,7 @@ def read_context(
     venues: Venues, conversation: Conversation, emotional: bool, previous: State, paper_mode: bool = False
 ) -> Script[Turn]:
     """The steps before the actions: emotion, domain, that domain's state, and the database."""
-    turn = yield from _track(venues, emotional, previous)
+    turn = yield from _track(venues, conversation.messages, emotional, previous, paper_mode)
     if turn.domain in DOMAINS:
         slots = (turn.state or {}).get(turn.domain, {})
         turn = replace(turn, database=look_up(venues, conversation, turn.domain, slots, paper_mode))
@@ -57,14 +59,13 @@ def finish(venues: Venues, conversation: Conversation, turn: Turn, sampling: Sam
     return replace(turn, response=turn.draft, repairs=tuple(map(str, faults)))
 
 
-def _track(venues: Venues, emotional: bool, previous: State) -> Script[Turn]:
+def _track(
+    venues: Venues, messages: Messages, emotional: bool, previous: State, paper_mode: bool
+) -> Script[Turn]:
     turn = yield from turn_format.track(emotional, previous)
-    state = {
-        domain: {
-            slot: known for slot, value in slots.items() if (known := venues.canonical(domain, slot, value))
-        }
-        for domain, slots in (turn.state or {}).items()
-    }
+    state = {domain: venues.spelled(domain, slots) for domain, slots in (turn.state or {}).items()}
+    if not paper_mode:
+        state = {domain: grounded(venues, messages, domain, slots) for domain, slots in state.items()}
     return replace(turn, state=state)
 
 
@@ -84,7 +85,7 @@ class Luster:
     def __init__(self, checkpoint: Checkpoint, engine: Engine, venues: Venues) -> None:
         self.name, self.checkpoint, self.emotional = checkpoint.name, checkpoint.id, checkpoint.emotional
         self.engine, self.venues = engine, venues
-        self._states: OrderedDict[Messages, Future[State]] = OrderedDict()
+        self._states: OrderedDict[_Key, Future[State]] = OrderedDict()
         self._lock = threading.Lock()
 
     @classmethod
@@ -124,8 +125,8 @@ class Luster:
         prefix = self._prefix(messages)
         if len(prefix) >= self.engine.context_length:
             raise LusterError("The conversation is longer than this model can read. Start a new one.")
-        earlier = self._earlier_states(messages)
-        state, is_new = self._claim(messages)
+        earlier = self._earlier_states(messages, sampling.paper_mode)
+        state, is_new = self._claim(key := (messages, sampling.paper_mode))
 
         def whole(turn: Turn) -> Turn:
             return replace(turn, state=_carried(earlier, turn.state), checkpoint=self.checkpoint)
@@ -165,40 +166,39 @@ class Luster:
 
         job = self.engine.submit(Job(prefix, script(), seed))
         if is_new:
-            job.add_done_callback(partial(self._release, messages, state))
+            job.add_done_callback(partial(self._release, key, state))
         job.add_done_callback(lambda job: tell(partial(outcome, job)))
 
     def _prefix(self, messages: Messages) -> tuple[int, ...]:
         return self.engine.vocabulary.prefix(turn_format.history(messages))
 
-    def _earlier_states(self, messages: Messages) -> list[Future[State]]:
-        def script(state: Future[State], before: list[Future[State]]) -> Script[None]:
-            turn = yield from _track(self.venues, self.emotional, _carried(before))
+    def _earlier_states(self, messages: Messages, paper_mode: bool) -> list[Future[State]]:
+        def script(then: Messages, state: Future[State], before: list[Future[State]]) -> Script[None]:
+            turn = yield from _track(self.venues, then, self.emotional, _carried(before), paper_mode)
             state.set_result(turn.state or {})
 
         states: list[Future[State]] = []
-        for end, message in enumerate(messages[:-1], start=1):
-            if message.role == "user":
-                state, is_new = self._claim(messages[:end])
-                if is_new:
-                    job = self.engine.submit(Job(self._prefix(messages[:end]), script(state, states.copy())))
-                    job.add_done_callback(partial(self._release, messages[:end], state))
-                states.append(state)
+        for then in (messages[: at + 1] for at, (role, _) in enumerate(messages[:-1]) if role == "user"):
+            state, is_new = self._claim(key := (then, paper_mode))
+            if is_new:
+                job = self.engine.submit(Job(self._prefix(then), script(then, state, states.copy())))
+                job.add_done_callback(partial(self._release, key, state))
+            states.append(state)
         return states
 
-    def _claim(self, messages: Messages) -> tuple[Future[State], bool]:
-        """The state after these messages, and whether the caller is the one who must track it."""
+    def _claim(self, key: _Key) -> tuple[Future[State], bool]:
+        """The state after some messages, and whether the caller is the one who must track it."""
         with self._lock:
-            is_new = messages not in self._states
-            state = self._states.setdefault(messages, Future())
-            self._states.move_to_end(messages)
+            is_new = key not in self._states
+            state = self._states.setdefault(key, Future())
+            self._states.move_to_end(key)
             if len(self._states) > _REMEMBERED_TURNS:
                 self._states.popitem(last=False)
         return state, is_new
 
-    def _release(self, messages: Messages, state: Future[State], job: Future[Transcript[object]]) -> None:
+    def _release(self, key: _Key, state: Future[State], job: Future[Transcript[object]]) -> None:
         """Pass on the failure of a job that never got as far as its state, and let the next caller retry."""
         if not state.done():
             with self._lock:
-                self._states.pop(messages, None)
+                self._states.pop(key, None)
             state.set_exception(LusterError("The system was closed.") if job.cancelled() else job.exception())

@@ -13,7 +13,7 @@ def look_up(
     venues: Venues, conversation: Conversation, domain: str, slots: Slots, paper_mode: bool = False
 ) -> DatabaseResult:
     """What the database says to a domain's state, at the end of a conversation."""
-    slots = {slot: known for slot, value in slots.items() if (known := venues.canonical(domain, slot, value))}
+    slots = venues.spelled(domain, slots)
     entity: Entity | None
     if DOMAINS[domain].dispatched:
         details, missing = booking_details(domain, slots)

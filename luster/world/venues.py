@@ -77,6 +77,12 @@ class Venues:
         """The venue names and train IDs in a text, in order."""
         return self._mentions(text)
 
+    def spelled(self, domain: str, slots: Slots) -> Slots:
+        """Slots in the database's spelling, less those that have no value."""
+        return {
+            slot: known for slot, value in slots.items() if (known := self.canonical(domain, slot, value))
+        }
+
     def query(self, domain: str, slots: Slots) -> list[Entity]:
         """The rows that meet every constraint, in table order. Booking details constrain nothing."""
         attributes = DOMAINS[domain].attributes
