@@ -87,7 +87,8 @@ def test_the_text_of_a_turn():
         "\nemotion: excited\ndomain: attraction\nstate: name:¶ type:; area: dontcare;"
         "\ndatabase: 2 found; name: ADC Theatre; type: theatre; area: unknown; entrance fee: unknown; "
         "address: unknown; postcode: CB58AS; phone: unknown¶"
-        "\nactions: select type: park | boat¶ inform postcode: CB58AS;.\nconduct: enthusiastic\nsystem: Enjoy!¶"
+        "\nactions: select type: park | boat¶ inform postcode: CB58AS;."
+        "\nconduct: enthusiastic\nsystem: Enjoy!¶"
     )
 
 

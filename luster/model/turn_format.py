@@ -158,7 +158,7 @@ def _act_option(act: Act) -> str:
 
 
 def _true_values(act: Act, slots: Slots, database: DatabaseResult | None) -> list[str]:
-    """What an act can truthfully say, from the database result or else the state. A question has no limits."""
+    """What an act can truthfully say, by the database result or else the state. A question is free."""
     if database is None or act.intent == "select":
         return []
     wished = {slot: display(slot, value) for slot, value in slots.items()}
@@ -184,7 +184,7 @@ def _actions(turn: Turn, sampling: Sampling) -> Script[tuple[Act, ...]]:
             options = () if sampling.paper_mode else tuple(f"{value};" for value in true)
             guess = next(iter(options or true), None)
             (answer,) = yield (Ask("value", "", options, VALUE_TOKENS, temperature, guess, act.slot),)
-            values = [value.strip(" ;") for value in answer.text.split(_EACH)]
+            values = [answer.text[1:-1]] if options else list(map(str.strip, answer.text.split(_EACH)))
         said += [act._replace(value=value) for value in dict.fromkeys(values)]
     return tuple(said)
 
