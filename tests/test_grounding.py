@@ -177,6 +177,11 @@ def test_an_unsupported_statement_is_found(venues, scenes, name, draft, kind):
     [
         ("search", "Golden Wok is in the south. Book it?", "Golden Wok is in the north. Book it?"),
         ("train", "{train} arrives by 20:45.", "{train} arrives by 20:07."),
+        (
+            "search",
+            "The phone number for Golden Wok is CB43HL.",
+            "The phone number for Golden Wok is 01223350688.",
+        ),
         ("booked", "Booked. Reference: ABCD1234.", "Booked. Reference: {ref}."),
         ("booked", "Booked! Anything else?", "Booked! Your reference number is {ref}. Anything else?"),
         ("free", "Your table is booked. Anything else?", "Shall I book it?"),

@@ -1,5 +1,6 @@
 """Checks what a clause says about entities: their names, details and qualities."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,12 @@ from luster.world.spelling import display
 
 QUALITIES = ("area", "price range", "stars", "food", "type", "parking", "internet")
 _JOURNEY_END = "from|to|at|between|and|leaving|leave|departing"
+LABELLED_KINDS = {"phone": "phone", "postcode": "postcode", "duration": "duration", "money": "price"}
+_LABEL = re.compile(
+    r"\b(?:(?P<phone>phone|contact) number|(?P<postcode>post ?code)"
+    r"|(?P<price>price|fee)|(?P<duration>duration))"
+    r"(?: (?:for|of) (?:(?!\b(?:is|and its|and the)\b)[^,])+)? is:? $"
+)
 
 
 @dataclass(frozen=True)
@@ -146,6 +153,14 @@ def check_detail(reading: Reading, claim: Claim, slot: str = "") -> Iterator[Fau
     yield reading.wrong(
         claim, slot, subjects, mendable=slot != "address" and len(reading.clause.of_kind(claim.kind)) == 1
     )
+
+
+def check_label(reading: Reading, claim: Claim) -> Iterator[Fault]:
+    """ "The phone number is CB43PX" is false, however true the postcode."""
+    label = _LABEL.search(reading.clause.text[: claim.start])
+    slot = label and next(slot for slot, found in label.groupdict().items() if found)
+    if slot and slot != LABELLED_KINDS[claim.kind]:
+        yield reading.wrong(claim, slot, reading.subjects(claim, slot), mendable=slot != "price")
 
 
 def check_department(reading: Reading, claim: Claim) -> Iterator[Fault]:

@@ -41,6 +41,8 @@ def _clause_faults(reading: Reading) -> Iterator[Fault]:
         yield from outcomes.check_refusal(reading)
         yield from outcomes.check_confirmation(reading)
     for claim in claims:
+        if claim.kind in attributes.LABELLED_KINDS:
+            yield from attributes.check_label(reading, claim)
         if claim.kind in _CHECKS:
             yield from _CHECKS[claim.kind](reading, claim)
 
