@@ -87,7 +87,7 @@ class Turn:
         if database:
             nested = {"missing": tuple(database["missing"]), "booking": _booking(database["booking"])}
             database = DatabaseResult(**database | nested)
-        rebuilt = {
+        rebuilt: dict[str, Any] = {
             "database": database,
             "actions": None if actions is None else tuple(Act(*act) for act in actions),
             "repairs": tuple(fields.get("repairs", ())),

@@ -4,6 +4,7 @@ import copy
 import json
 import math
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -15,6 +16,9 @@ from luster.model.downloads import fetch_backbone
 from luster.model.hardware import best_device, best_dtype
 from luster.model.vocabulary import Vocabulary
 from luster.types import LusterError
+
+if TYPE_CHECKING:
+    from peft import PeftModel
 
 
 def load_backbone(name: str, revision: str | None = None) -> tuple[PreTrainedModel, Vocabulary]:
@@ -63,7 +67,7 @@ def _merge(model: PreTrainedModel, folder: Path) -> None:
             module.weight += change if isinstance(module, torch.nn.Linear) else change.T
 
 
-def save_adapter(model: torch.nn.Module, folder: Path, dtype: torch.dtype = torch.bfloat16) -> None:
+def save_adapter(model: "PeftModel", folder: Path, dtype: torch.dtype = torch.bfloat16) -> None:
     """Write a peft model's adapter in peft's own format."""
     from peft import get_peft_model_state_dict
 
@@ -71,6 +75,6 @@ def save_adapter(model: torch.nn.Module, folder: Path, dtype: torch.dtype = torc
     save_file(
         {key: factor.to("cpu", dtype).contiguous() for key, factor in factors.items()}, folder / WEIGHTS
     )
-    config = copy.copy(model.peft_config["default"])  # type: ignore[index]
+    config = copy.copy(model.peft_config["default"])
     config.base_model_name_or_path = None  # a path on this machine; checkpoint.json names the backbone
     config.save_pretrained(folder)

@@ -99,7 +99,7 @@ def decode(
             if claim.start < end and start < claim.end and act.slot != "address":
                 start, end = min(start, claim.start), max(end, claim.end)
         placed.append((start, act._replace(value=text[start:end])))
-    present = set(np.flatnonzero(marks.max(0) > _MARK_THRESHOLD))
+    present = set[int](np.flatnonzero(marks.max(0) > _MARK_THRESHOLD).tolist())
     for intent in _announced(venues, message) - {act.intent for _, act in placed}:
         bare = [
             number for number, act in enumerate(inventory.marks) if (act.intent, act.slot) == (intent, "")

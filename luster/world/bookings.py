@@ -22,7 +22,7 @@ def _usable(slot: str, value: str) -> bool:
 
 def booking_details(domain: str, slots: Slots) -> tuple[Slots, tuple[str, ...]]:
     """The details that a state gives for a booking, and the slots that are still needed."""
-    details, missing = {}, []
+    details, missing = Slots(), []
     for need in DOMAINS[domain].booking:
         either = need.split("|")
         given = {slot: slots[slot] for slot in either if _usable(slot, slots.get(slot, ""))}

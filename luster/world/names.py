@@ -16,7 +16,7 @@ _STREET = re.compile(r" (?:road|rd|street)\b", re.IGNORECASE)  # Lensfield Road 
 _SAME = {"st": "saint", "&": "and", "center": "centre", "theater": "theatre", "caffe": "cafe"}
 _SAME |= {"archaelogy": "archaeology", "guest house": "guesthouse", "shaddia": "shaddai"}
 # A name still identifies its venue without one of these endings...
-_ENDINGS = ("guesthouse", "hotel", "restaurant", "b&b", "bed and breakfast", "cambridge", "nightclub")
+_ENDINGS: Words = ("guesthouse", "hotel", "restaurant", "b&b", "bed and breakfast", "cambridge", "nightclub")
 _ENDINGS += ("restaurant bar", "and bar", "restaurant and bar", "and bistro", "and wine shop", "and grill")
 _ENDINGS += ("chinese food takeaway", "and astroturf pitch", "fen causeway", "co", "pizzeria", "cinema")
 _ENDINGS += (
