@@ -67,9 +67,10 @@ def test_every_command_and_option_is_in_the_docs():
     _, *parts = re.split(r"^## `(.+)`$", (ROOT / "docs/commands.md").read_text(encoding="utf-8"), flags=re.M)
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
     commands = leaves(main, "luster")
-    for path in [*ROOT.glob("trainers/*.py"), *ROOT.glob("benchmarks/__main__.py")]:
+    for path in (path for top in ("luster", "trainers", "benchmarks") for path in (ROOT / top).rglob("*.py")):
         if path.stem == "__main__" or '__name__ == "__main__"' in path.read_text(encoding="utf-8"):
-            commands[f"python -m {path.parent.name}.{path.stem}".removesuffix(".__main__")] = None
+            module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+            commands[f"python -m {module}".removesuffix(".__main__")] = None
     assert set(sections) == set(commands)
     for name, command in commands.items():
         options = {option for parameter in getattr(command, "params", ()) for option in parameter.opts}
