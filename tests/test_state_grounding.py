@@ -19,8 +19,17 @@ from luster.types import Message
         ("To Castle Galleries.", "taxi", "destination", "castle gallery house", "castle galleries"),
         ("Not Loch Fyne but the Lock Inn.", "restaurant", "name", "lock inn", "lock inn"),
         ("Not Curry King but the curry qeen.", "restaurant", "name", "curry queen", "curry queen"),
+        ("A cab at 11pm.", "taxi", "leave at", "11:00", "23:00"),
+        ("A table at noon.", "restaurant", "book time", "14:00", "12:00"),
+        ("A table at 7:30.", "restaurant", "book time", "19:30", "19:30"),
+        ("A table at seven, and a cab at 6pm.", "restaurant", "book time", "19:00", "19:00"),
         ("From London.", "train", "departure", "london kings cross", "london kings cross"),
     ],
 )
-def test_a_garbled_name_becomes_the_one_that_was_said(venues, said, domain, slot, tracked, meant):
+def test_a_garbled_value_becomes_the_one_that_was_said(venues, said, domain, slot, tracked, meant):
     assert grounded(venues, [Message("user", said)], domain, {slot: tracked}) == {slot: meant}
+
+
+def test_a_terse_route_gives_both_ends(venues):
+    slots = grounded(venues, [Message("user", "train ely to cambridge")], "train", {"destination": "ely"})
+    assert slots == {"departure": "ely", "destination": "cambridge"}

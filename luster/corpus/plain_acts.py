@@ -5,8 +5,8 @@ The labels are often a little off, in a span or in an act left out, so the reply
 
 from collections.abc import Iterator, Sequence
 
-from luster.types import GENERAL, Act, DatabaseResult, Entity, Slots
-from luster.world.acts import GENERAL_INTENTS
+from luster.types import DONTCARE, GENERAL, Act, DatabaseResult, Entity, Slots
+from luster.world.acts import DONTCARE, GENERAL_INTENTS
 from luster.world.bookings import total_fare
 from luster.world.ontology import DOMAINS, PLACE_SLOTS
 from luster.world.spelling import display, number
@@ -57,7 +57,11 @@ def _plain(venues: Venues, act: Act, slots: Slots, entity: Entity, text: str) ->
     if intent == "request" and slot:
         yield Act(intent, domain, slot)
     elif intent == "nooffer":
-        yield Act(intent, domain, slot, display(slot, slots[slot])) if slot in slots else Act(intent, domain)
+        yield (
+            Act(intent, domain, slot, display(slot, slots[slot]))
+            if slots.get(slot, DONTCARE) != DONTCARE
+            else Act(intent, domain)
+        )
     elif slot == "choice" and (count := number(value)):
         yield Act("inform", domain, slot, count)
     elif intent != "nobook" and slot not in ("", "ref", "choice"):

@@ -1,16 +1,56 @@
-"""Putting right a name that the model garbled on its way into the state, such as "llyn fyne"."""
+"""Putting right what the model garbled on its way into the state: "llyn fyne", or 11:00 for "11pm"."""
 
+import re
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from luster.types import DONTCARE, Message, Slots
-from luster.world.ontology import DOMAINS, PLACE_SLOTS
+from luster.world.ontology import DOMAINS, PLACE_SLOTS, TIME_SLOTS
+from luster.world.spelling import NUMBER_WORDS, clock_time
 from luster.world.venues import Venues
 
 _ALIKE = 0.55
+_PLAIN_TIME = re.compile(r"\b(?:\d{1,2}(?:[:.]\d\d)? ?[ap]\.?m\b|\d\d:\d\d\b|noon\b|midday\b)")
+_OTHER_TIME = re.compile(
+    r"\d[:.]\d|\d{3}|\b(?:half|quarter|o'?clock|[ap]m|morning|afternoon|evening|tonight|midnight|lunch|dinner|hours?"
+    rf"|minutes|(?:at|by|after|before|around|about) (?:\d+|{'|'.join(NUMBER_WORDS)}))\b"
+)
 
 
 def grounded(venues: Venues, messages: Sequence[Message], domain: str, slots: Slots) -> Slots:
+    slots = _with_said_time(messages, _with_said_names(venues, messages, domain, slots))
+    return _with_said_route(venues, messages, domain, slots) if DOMAINS[domain].timetabled else slots
+
+
+def _with_said_time(messages: Sequence[Message], slots: Slots) -> Slots:
+    """A time that nobody has said becomes the user's latest, where all of theirs can be read for certain."""
+    written = " ".join(text for role, text in messages if role == "user").lower()
+    said = {clock_time(time) for _, text in messages for time in _PLAIN_TIME.findall(text.lower())}
+    unsaid = [
+        slot for slot in slots if slot in TIME_SLOTS and clock_time(slots[slot]) and slots[slot] not in said
+    ]
+    latest = clock_time(["", *_PLAIN_TIME.findall(written)][-1])
+    if (
+        len(unsaid) != 1
+        or not latest
+        or latest in slots.values()
+        or _OTHER_TIME.search(_PLAIN_TIME.sub("", written))
+    ):
+        return slots
+    return slots | {unsaid[0]: latest}
+
+
+def _with_said_route(venues: Venues, messages: Sequence[Message], domain: str, slots: Slots) -> Slots:
+    """ "Ely to Cambridge" gives both ends of a journey, where the model found only one."""
+    if set(slots) >= PLACE_SLOTS:
+        return slots
+    station = f"({'|'.join(venues.values(domain, 'departure'))})"
+    written = " ".join(text for role, text in messages if role == "user").lower()
+    routes = re.findall(rf"\b{station} to {station}\b", written)
+    return slots | dict(zip(("departure", "destination"), routes[-1], strict=True)) if routes else slots
+
+
+def _with_said_names(venues: Venues, messages: Sequence[Message], domain: str, slots: Slots) -> Slots:
     """Each name that nobody has said becomes the most like one that somebody has, if there is one."""
     said = " ".join(message.content for message in messages).lower()
     names = {

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from luster.types import GENERAL, Act, DatabaseResult, Slots, Turn
+from luster.types import DONTCARE, GENERAL, Act, DatabaseResult, Slots, Turn
 from luster.world.ontology import DOMAINS
 
 GENERAL_INTENTS = ("greet", "welcome", "reqmore", "bye")
@@ -54,7 +54,8 @@ def _domain_acts(
     shown = database.entity or {} if booked or not domain.dispatched else {}
     searched = [slot for slot in domain.slots if slot in domain.attributes]
     known = dict.fromkeys([*domain.attributes, *domain.slots])
-    acts = [("inform", slot, slot in shown or slot in slots) for slot in known]
+    wished = {slot for slot, value in slots.items() if value != DONTCARE}
+    acts = [("inform", slot, slot in shown or slot in wished) for slot in known]
     # When a slot is taken, it is right to ask again for a detail that the state already holds.
     open_again = {*database.missing, *(domain.refusable if status == "unavailable" else ())}
     acts += [
@@ -65,7 +66,7 @@ def _domain_acts(
         acts += [("inform", "choice", bool(database.count)), ("recommend", domain.key, bool(shown))]
         acts += [("select", slot, slot not in slots and slot != domain.key) for slot in searched]
         acts += [
-            ("nooffer", slot, not database.count and (not slot or slot in slots)) for slot in ["", *searched]
+            ("nooffer", slot, not database.count and (not slot or slot in wished)) for slot in ["", *searched]
         ]
     if domain.booking:
         acts += [("offerbook", "", status in ("incomplete", "available") and not booking)]

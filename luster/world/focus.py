@@ -112,7 +112,8 @@ def _choose_journey(
         matches = sorted(matches, key=arrival, reverse=True)
     else:
         matches = sorted(matches, key=lambda entity: entity["leave at"])
-    current = _current(matches, history)
+    # Only the train that was last spoken of: an older one was offered for wishes that have since changed.
+    current = _current(matches, [offer for offer in history if offer.position == history[-1].position])
     if current is None:
         # Until the route and the day are known, any train that was shown would be a guess.
         unknown = set(booking_details(domain, slots)[1]) & set(DOMAINS[domain].attributes)
