@@ -6,7 +6,7 @@ The labels are often a little off, in a span or in an act left out, so the reply
 from collections.abc import Iterator, Sequence
 
 from luster.types import DONTCARE, GENERAL, Act, DatabaseResult, Entity, Slots
-from luster.world.acts import DONTCARE, GENERAL_INTENTS
+from luster.world.acts import GENERAL_INTENTS
 from luster.world.bookings import total_fare
 from luster.world.ontology import DOMAINS, PLACE_SLOTS
 from luster.world.spelling import display, number
