@@ -95,6 +95,7 @@ SUPPORTED = [
     ("police", "Parkside Police Station is at Parkside, Cambridge, CB11JG. Call 01223358966."),
 ]
 UNSUPPORTED = [
+    ("search", "Golden Wok is located at 01223350688.", "phone"),
     ("search", "I recommend the Jade Dragon.", "proper"),
     ("search", "Jade Dragon serves Chinese food.", "proper"),
     ("search", "Zorro is a nice place.", "proper"),

@@ -161,6 +161,8 @@ def check_label(reading: Reading, claim: Claim) -> Iterator[Fault]:
     slot = label and next(slot for slot, found in label.groupdict().items() if found)
     if slot and slot != LABELLED_KINDS[claim.kind]:
         yield reading.wrong(claim, slot, reading.subjects(claim, slot), mendable=slot != "price")
+    elif claim.kind == "phone" and reading.clause.before(claim, "located at|address is"):
+        yield reading.fault(claim, "is not an address")
 
 
 def check_department(reading: Reading, claim: Claim) -> Iterator[Fault]:
