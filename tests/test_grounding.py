@@ -95,6 +95,8 @@ SUPPORTED = [
     ("police", "Parkside Police Station is at Parkside, Cambridge, CB11JG. Call 01223358966."),
 ]
 UNSUPPORTED = [
+    ("none", "There are no restaurants in the north.", "no match"),
+    ("full", "I can book Golden Wok on Friday at 18:30.", "booking"),
     ("search", "Golden Wok is located at 01223350688.", "phone"),
     ("search", "I recommend the Jade Dragon.", "proper"),
     ("search", "Jade Dragon serves Chinese food.", "proper"),

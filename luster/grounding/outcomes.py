@@ -1,5 +1,6 @@
 """Checks what a clause says has happened: how many matches there are, and whether a booking was made."""
 
+import re
 from collections.abc import Iterator
 
 from luster.grounding.attributes import QUALITIES, Reading, title_of
@@ -10,6 +11,10 @@ from luster.grounding.journeys import station_slot, time_slot
 from luster.types import Booking, Entity, Slots
 from luster.world.ontology import DOMAINS, TIME_SLOTS
 from luster.world.spelling import display
+
+_REFERS_BACK = re.compile(
+    r"\b(?:match|meet|fit|suit|criteri|requi|specif|such\b|th(?:at|ose|is|ese)\b|your\b)"
+)
 
 
 def _constraints(reading: Reading) -> Slots:
@@ -89,12 +94,23 @@ def check_nothing_found(reading: Reading) -> Iterator[Fault]:
         yield Fault("no match", "It reports on a search that the user did not ask for.")
         return
     if not evidence.database.count and stated.items() <= evidence.slots.items():
+        if _is_too_broad(reading, evidence.domain, stated):
+            yield Fault(
+                "no match", "It says that there are none, and leaves out the wish that rules them out."
+            )
         return
     rows = evidence.matches(stated)
     if clause.has("others"):
         rows = rows[1:] if len(rows) == 1 else [row for row in rows if row not in evidence.known[1:]]
     if rows:
         yield Fault("no match", f"It says that nothing was found, but the matches number {len(rows)}.")
+
+
+def _is_too_broad(reading: Reading, domain: str, stated: Slots) -> bool:
+    """ "There is no restaurant in the centre" is false, when only the Greek one is lacking."""
+    text, evidence = reading.clause.text, reading.evidence
+    said = stated | {slot: value for slot, value in evidence.slots.items() if value in text}
+    return bool(stated) and not _REFERS_BACK.search(text) and bool(evidence.venues.query(domain, said))
 
 
 def check_something_found(reading: Reading) -> Iterator[Fault]:
@@ -108,7 +124,13 @@ def check_something_found(reading: Reading) -> Iterator[Fault]:
 def check_refusal(reading: Reading) -> Iterator[Fault]:
     evidence, clause = reading.evidence, reading.clause
     refusal = clause.has("refused")
-    vacant = evidence.database.status == "unavailable" and clause.has("vacant")
+    asked = clause.of_kind("day", "time", "book stay")
+    offers_it = (
+        asked
+        and "i can book" in clause.text
+        and all(claim.value in evidence.slots.values() for claim in asked)
+    )
+    vacant = evidence.database.status == "unavailable" and (clause.has("vacant") or offers_it)
     if vacant and not (refusal or clause.asks or clause.has("negation") or clause.has("supposed")):
         yield Fault("booking", "It says that a slot is free, which the database does not show.")
     if not refusal or clause.asks or clause.has("supposed", 0, refusal.start()):
