@@ -48,7 +48,9 @@ def short_turns(monkeypatch):
 def start(request, tmp_path, fresh_home):
     """An untrained system with a small vocabulary, because the real one would be most of the work."""
     pieces = ByteLevelBPETokenizer()
-    pieces.train_from_iterator([repr(DOMAINS), *[f" {conduct}" for conduct in CONDUCTS] * 50], 500, 1, False, ["<end>", "<other>"])
+    pieces.train_from_iterator(
+        [repr(DOMAINS), *[f" {conduct}" for conduct in CONDUCTS] * 50], 500, 1, False, ["<end>", "<other>"]
+    )
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, eos_token="<end>")
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
     tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
