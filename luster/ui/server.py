@@ -1,5 +1,7 @@
 """Building the app and serving it."""
 
+import os
+import sys
 from pathlib import Path
 
 import gradio as gr
@@ -21,12 +23,15 @@ _MAX_REQUEST_BYTES = 4_000_000  # far over any message, so that a long paste get
 
 
 def serve(port: int | None, browser: bool) -> None:
-    """Until Ctrl-C."""
+    """Until Ctrl-C, which ends the process."""
     arena = Arena(open_store(), Loader())
     blocks = launch(arena, port, browser)
     print(f"LUSTER is at {blocks.local_url} (Ctrl-C stops it)", flush=True)
     arena.loader.preload(*DEFAULT_PAIR)
     blocks.block_thread()
+    # Python's own shutdown aborts if a loading thread is inside torch. Every label is already committed.
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def launch(arena: Arena, port: int | None = None, browser: bool = False) -> gr.Blocks:
