@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from luster.arena.problems import explain
-from luster.model.checkpoints import find_checkpoint
-from luster.model.downloads import fetch_backbone
-from luster.systems.registry import list_systems, load_system
+from luster.systems.registry import find_system, load_system, system_names
 from luster.types import LusterError, System
 from luster.world.tables import tables_path
 from luster.world.venues import load_venues
@@ -34,18 +32,18 @@ class Loader:
 
     def names(self) -> list[str]:
         """Read afresh, so that a checkpoint is offered as soon as it is trained."""
-        return [info.name for info in list_systems()]
+        return system_names()
 
     def ready(self, name: str) -> bool:
         return name in self._loaded
 
     def system(self, name: str) -> System:
+        """By its name, or by `name@hash` to refuse one that has changed."""
         if name in self._loaded:
             return load_system(name)
         with self._first_load(name):
             load_venues()
-            checkpoint = find_checkpoint(name)
-            fetch_backbone(checkpoint.backbone, checkpoint.revision, self._reporting_bar())
+            find_system(name).fetch(self._reporting_bar())
             self._downloads.clear()
             return load_system(name)
 

@@ -1,49 +1,72 @@
-"""The names of the systems. Listing them imports no torch."""
+"""The names of the systems, of every kind. Listing them imports no torch."""
 
 import threading
-from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
-from luster.model.checkpoints import checkpoint_names, find_checkpoint
-from luster.model.downloads import local_folder
+from luster.systems.recipe import Checkpoints, Recipe, Source
 from luster.types import LusterError, System
 
 DEFAULT_SYSTEM = "luster-base-emotion"
+SOURCES: tuple[Source, ...] = (Checkpoints(),)  # where two give one name, the first has it
+_KEPT_IN_MEMORY = 4
 
 
 class SystemInfo(NamedTuple):
     name: str
     kind: str
-    ready: bool  # whether it can answer without a download
+    ready: bool  # whether it can answer without a download or more settings
+
+
+def system_names() -> list[str]:
+    return list(dict.fromkeys(name for source in SOURCES for name in source.names()))
 
 
 def list_systems() -> list[SystemInfo]:
-    return [SystemInfo(name, "luster", _ready(name)) for name in checkpoint_names()]
+    return [_info(name) for name in system_names()]
 
 
-def _ready(name: str) -> bool:
+def _info(name: str) -> SystemInfo:
     try:
-        checkpoint = find_checkpoint(name)
+        recipe = find_system(name)
+        return SystemInfo(name, recipe.kind, recipe.ready())
     except LusterError:
-        return False
-    return local_folder(checkpoint.backbone, checkpoint.revision) is not None
+        return SystemInfo(name, "unknown", False)  # using it gives the reason
 
 
-def load_system(name: str) -> System:
-    """A system, ready to answer. The few that were used last stay in memory."""
-    checkpoint = find_checkpoint(name)
+def find_system(name_or_id: str) -> Recipe:
+    """Given `name@hash`, it refuses a system that has changed since that was noted."""
+    name, pinned, _ = name_or_id.partition("@")
+    source = next((source for source in SOURCES if name in source.names()), None)
+    if source is None:
+        raise LusterError(f"There is no system called {name!r}. There are: {', '.join(system_names())}.")
+    recipe = source.recipe(name)
+    if pinned and (now := recipe.identity()) != name_or_id:
+        raise LusterError(f"{name} has changed: {name_or_id} was asked for, and it is now {now}.")
+    return recipe
+
+
+def system_id(name: str) -> str:
+    """`name@hash`, as the system's Turns will have it. Nothing is loaded, but it may be downloaded."""
+    return find_system(name).identity()
+
+
+def load_system(name_or_id: str) -> System:
+    """A system, ready to answer. The few that were used last stay in memory, as does any that is held."""
+    recipe = find_system(name_or_id)
+    key = f"{recipe.identity()} {recipe!r}"
     # A lock each, so that a system is loaded once and the loaded ones do not wait for it.
-    with _locks.setdefault(checkpoint.id, threading.Lock()):
-        return _load(checkpoint.name, checkpoint.hash)
+    with _locks.setdefault(key, threading.Lock()):
+        if (system := _loaded.get(key)) is None:
+            with _loading:
+                system = _loaded[key] = recipe.load()
+    with _noting:
+        _recent[:] = [system, *(other for other in _recent if other is not system)][:_KEPT_IN_MEMORY]
+    return system
 
 
+_loaded: WeakValueDictionary[str, System] = WeakValueDictionary()
+_recent: list[System] = []
 _locks: dict[str, threading.Lock] = {}
 _loading = threading.Lock()  # transformers' lazy imports and model loading are not thread-safe
-
-
-@lru_cache(maxsize=4)
-def _load(name: str, content_hash: str) -> System:
-    with _loading:
-        from luster.systems.luster import Luster
-
-        return Luster.load(find_checkpoint(name))
+_noting = threading.Lock()
