@@ -97,6 +97,8 @@ class Errand:
         """Change a value, calmly, with an apology, or with a complaint that the agent got it wrong."""
         words = self.voice.part(slot, value, "bare")
         emotion = self.rng.choice(("neutral", "neutral", "apologetic", "dissatisfied"))
+        if emotion == "dissatisfied" and self.chance(0.3):
+            words = words.upper()
         if emotion == "neutral":
             rule = "user.rebook" if wish == "rebook" and self.chance(0.6) else "user.instead"
             text = joined(self.phrase("neutral.change"), self.phrase(rule, words=words))
@@ -105,6 +107,11 @@ class Errand:
             remark = self.phrase("apologetic.mistake" if emotion == "apologetic" else "complaint.wrong")
             text = joined(remark, self.phrase("user.correction", words=words, old=old))
         return self.scene.play(Move(wish, self.domain, text, {slot: value}, emotion=emotion, about=about))
+
+    def start_over(self, slots: Slots) -> Reply:
+        """Change several wishes at once."""
+        instead = self.phrase("user.instead", words=self.voice.details(slots, "bare"))
+        return self.play("search", joined(self.phrase("neutral.change"), instead), slots)
 
     def insist(self) -> None:
         """Say a wish again, crossly, although the agent had it right."""

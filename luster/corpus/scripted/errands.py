@@ -24,7 +24,7 @@ def visit(scene: Scene, domain: str, foretold: Slots | None = None) -> None:
         target = scene.rng.choice(scene.venues.query(domain, foretold))
         text = scene.phrase("user.resume", other=scene.phrase(f"short.{domain}"))
         _find_match(errand, errand.play("search", text, foretold), {}, target)
-    elif scene.chance(0.25):
+    elif scene.chance(0.3):
         if _call_by_name(errand, target, askable):
             return
     else:
@@ -69,17 +69,11 @@ def look_back(scene: Scene, domain: str) -> None:
 def _call_by_name(errand: Errand, target: Entity, askable: list[str]) -> bool:
     """Open with a venue's name. Returns whether that was a booking, which ends the errand."""
     domain, named = errand.domain, {"name": target["name"]}
-    if errand.chance(0.12):
-        invented = errand.phrase(f"invented.{domain}")
-        if errand.scene.venues.query(domain, {"name": invented}):
-            raise Derailed
-        text = errand.phrase("user.called", name=invented, noun=errand.phrase(f"noun.{domain}"))
-        errand.begin(Move("search", domain, text, {"name": invented.lower()}))
-        errand.play(
-            "search", errand.phrase("user.instead", words=errand.voice.value("name", target["name"])), named
-        )
-        return False
     name = errand.voice.value("name", target["name"])
+    if errand.chance(0.25):
+        _call_unknown(errand)
+        errand.play("search", errand.phrase("user.instead", words=name), named)
+        return False
     if DOMAINS[domain].booking and errand.chance(0.4):
         wishes = errand.booking_wishes()
         given = errand.some(wishes)
@@ -100,6 +94,19 @@ def _call_by_name(errand: Errand, target: Entity, askable: list[str]) -> bool:
     return False
 
 
+def _call_unknown(errand: Errand) -> None:
+    """Ask for a venue that the database lacks."""
+    domain = errand.domain
+    name, noun = errand.phrase(f"invented.{domain}"), errand.phrase(f"noun.{domain}")
+    if errand.scene.venues.query(domain, {"name": name}):
+        raise Derailed
+    rule = errand.rng.choice(("called", "named", "named", "ask_named", "book_named"))
+    unit = errand.phrase(f"unit.{domain}") if DOMAINS[domain].booking else "tickets"
+    topics = errand.voice.topics(errand.pick_questions(_CONTACT))
+    text = errand.phrase(f"user.{rule}", name=name, noun=noun, unit=unit, details="", topics=topics)
+    errand.begin(Move("search", domain, text, {"name": name.lower()}))
+
+
 def _search(errand: Errand, target: Entity, askable: list[str]) -> None:
     domain, venues = errand.domain, errand.scene.venues
     shared: Slots = {
@@ -117,6 +124,11 @@ def _search(errand: Errand, target: Entity, askable: list[str]) -> None:
     if given and errand.chance(0.1):
         asks = [slot for slot in errand.pick_questions(askable) if slot not in given] or ["phone"]
         move = replace(move, text=joined(move.text, errand.voice.ask(asks)), asks=tuple(asks))
+    elif not given and DOMAINS[domain].booking and errand.chance(0.5):
+        details = errand.some(errand.booking_wishes(), least=1)
+        unit = errand.phrase(f"bare_unit.{domain}")
+        text = errand.phrase("user.unit_for", unit=unit, details=errand.voice.details(details))
+        move = replace(move, text=text, slots=details)
     elif given and DOMAINS[domain].booking and errand.chance(0.12):
         # Booking details alone are not yet an instruction to book.
         details = errand.some(errand.booking_wishes(), least=1)
@@ -132,7 +144,15 @@ def _search(errand: Errand, target: Entity, askable: list[str]) -> None:
     changeable = [
         slot for slot in ("area", "food", "price range") if errand.slots.get(slot, DONTCARE) != DONTCARE
     ]
-    if changeable and errand.chance(0.22):
+    if changeable and errand.chance(0.08):
+        other = errand.rng.choice(venues.rows(domain))
+        slots = {slot: other[slot] for slot in ("area", "food", "price range") if slot in other}
+        changes = errand.some(
+            {slot: value for slot, value in slots.items() if errand.slots.get(slot) != value} or slots,
+            least=1,
+        )
+        _find_match(errand, errand.start_over(changes), wishes, target)
+    elif changeable and errand.chance(0.3):
         slot = errand.rng.choice(changeable)
         _find_match(errand, errand.change("search", slot, errand.draw(slot)), wishes, target)
     errand.insist()

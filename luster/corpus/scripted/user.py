@@ -5,10 +5,13 @@ from random import Random
 
 from luster.corpus.scripted.phrases import first_rule, joined, listed, phrase
 from luster.corpus.scripted.speech import spoken_number, spoken_time
+from luster.corpus.swaps import DAYS
 from luster.types import Slots
 from luster.world.ontology import NUMBER_SLOTS, TIME_SLOTS
 from luster.world.spelling import display
 from luster.world.venues import Venues
+
+_STAY = ("book day", "book stay")
 
 
 class Voice:
@@ -67,7 +70,10 @@ class Voice:
 
     def details(self, slots: Slots, form: str = "after") -> str:
         """Several values in any order."""
-        parts = [self.part(slot, slots[slot], form) for slot in self.rng.sample(list(slots), len(slots))]
+        dates = self._dates(slots) if self.rng.random() < 0.25 else None
+        apart = [slot for slot in slots if not dates or slot not in _STAY]
+        parts = [self.part(slot, slots[slot], form) for slot in apart] + ([dates] if dates else [])
+        self.rng.shuffle(parts)
         return self.rng.choice((" ", ", ") if form == "bare" else (" ", " ", " ", ", ")).join(parts)
 
     def part(self, slot: str, value: str, form: str) -> str:
@@ -98,6 +104,14 @@ class Voice:
 
     def topics(self, attributes: list[str]) -> str:
         return listed([phrase(self.rng, f"topic.{attribute}") for attribute in attributes])
+
+    def _dates(self, slots: Slots) -> str | None:
+        """A short stay by its first and last days: "Friday to Sunday"."""
+        if not all(slot in slots and slot not in self.allusions for slot in _STAY):
+            return None
+        first, nights = slots["book day"], int(slots["book stay"])
+        last = DAYS[(DAYS.index(first) + nights) % len(DAYS)]
+        return phrase(self.rng, "stay.dates", first=first.title(), last=last.title()) if nights <= 3 else None
 
     def _rule(self, slot: str, value: str, form: str) -> str | None:
         return first_rule(f"{slot}={value}.{form}", f"{self.domain} {slot}.{form}", f"{slot}.{form}")
