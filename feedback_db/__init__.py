@@ -17,7 +17,7 @@ from feedback_db.records import (
     UserMessage,
     Utterance,
 )
-from feedback_db.snapshot import Answer, Preference, Rating, Snapshot
+from feedback_db.snapshot import Answer, Correction, Preference, Rating, Snapshot
 from feedback_db.store import LabelCount, Store
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "Choice",
     "Comparison",
     "Context",
+    "Correction",
     "Label",
     "LabelCount",
     "Mode",

@@ -9,7 +9,8 @@ Mode = Literal["pick", "two_chats", "single"]  # "single" is one system's conver
 Side = Literal["a", "b"]
 Thread = Literal["shared", "a", "b"]  # two chats have one each; the other modes have only "shared"
 Choice = Literal["a", "b", "tie", "both_bad"]
-LabelKind = Literal["rating", "preference", "comment"]
+CorrectionKind = Literal["emotion", "state", "actions", "conduct", "response"]  # the parts of a Turn
+LabelKind = Literal["rating", "preference", "comment", "felt", "goal_met", "fluency", CorrectionKind]
 
 HUMAN = "human"  # a person in the app
 SIMULATOR = "simulator"
@@ -77,12 +78,13 @@ class Label:
     kind: LabelKind
     message_id: int | None  # None for a label on a whole dialogue
     side: Side | None  # the reply or the chat that it is about; None when it is about both
-    value: int | str  # a score of 1-5, a Choice, or the text of a comment
+    value: int | str  # a number, a Choice or text; a corrected state or list of actions is JSON
     source: str
     rater: str | None
     ordinal: int  # tells apart the ratings of a corpus that does not name its raters
     extent: int  # how many user messages the comparison had when the label was given
     created_at: str
+    study: str | None  # the one that asked for it, which need not be the comparison's own
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class Comparison:
     opening: tuple[Utterance, ...]  # bare text that came before the first stored message
     created_at: str
     changed_at: str
+    study: str | None
+    void: str | None  # why its labels do not count
     messages: list[UserMessage] = field(default_factory=list)  # in the order sent
     labels: list[Label] = field(default_factory=list)
 

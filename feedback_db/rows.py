@@ -17,10 +17,9 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def insert(db: Database, table: str, *, replace: bool = False, **row: Any) -> int:
+def insert(db: Database, table: str, **row: Any) -> int:
     # `Table.insert` inspects the schema on every call, which is most of the time of a large import.
-    verb = "REPLACE" if replace else "INSERT"
-    sql = f"{verb} INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
     row_id = db.execute(sql, list(row.values())).lastrowid
     assert row_id is not None
     return row_id
@@ -82,7 +81,7 @@ def _read_messages(db: Database, comparison_id: int) -> list[UserMessage]:
 
 def _read_labels(db: Database, comparison_id: int) -> list[Label]:
     rows = db.execute(
-        """SELECT id, kind, message_id, side, value, source, rater, ordinal, extent, created_at
+        """SELECT id, kind, message_id, side, value, source, rater, ordinal, extent, created_at, study
         FROM labels WHERE comparison_id = ? ORDER BY id""",
         [comparison_id],
     )

@@ -1,5 +1,6 @@
 """What makes a record valid, whether it comes from the app or from a file."""
 
+import json
 import re
 from typing import get_args
 
@@ -11,6 +12,7 @@ from feedback_db.records import (
     Author,
     Choice,
     Comparison,
+    CorrectionKind,
     LabelKind,
     Mode,
     Side,
@@ -24,6 +26,8 @@ THREADS: dict[Mode, tuple[Thread, ...]] = {
     "two_chats": ("a", "b"),
     "single": ("shared",),
 }
+SCALES: dict[LabelKind, tuple[int, int]] = {"rating": (1, 5), "fluency": (1, 10), "goal_met": (0, 1)}
+_MAX_JSON_CHARACTERS = 20_000
 
 
 def require_author(author: Author) -> None:
@@ -60,23 +64,49 @@ def require_label(
         raise StoreError("There is no such reply to label.")
     if not message and side and comparison.mode != "two_chats":
         raise StoreError("This comparison has one dialogue, so a label on it names no side.")
-    if kind == "rating":
-        _require_rating(comparison, message, side, value)
-    elif kind == "preference":
+    if kind == "preference":
         _require_preference(comparison, message, side, value)
-    elif not isinstance(value, str):
-        raise StoreError("A comment is text.")
-    elif len(value) > MAX_COMMENT_CHARACTERS:
-        raise StoreError(
-            f"The comment has {len(value):,} characters, and the limit is {MAX_COMMENT_CHARACTERS:,}."
-        )
+    elif kind == "comment":
+        _require_words("comment", value)
+    elif kind in get_args(CorrectionKind):
+        if not (message and side):
+            raise StoreError("A correction must name the reply that it is about.")
+        _require_correction(kind, value)
+    else:
+        _require_subject(comparison, message, side)
+        if kind == "felt":
+            _require_words("feeling", value)
+        else:
+            _require_score(kind, value)
 
 
-def _require_rating(
-    comparison: Comparison, message: UserMessage | None, side: Side | None, score: object
-) -> None:
-    if type(score) is not int or not 1 <= score <= 5:
-        raise StoreError(f"A rating is a whole number from 1 to 5, not {score!r}.")
+def _require_words(what: str, value: object, limit: int = MAX_COMMENT_CHARACTERS) -> str:
+    if not isinstance(value, str):
+        raise StoreError(f"A {what} is text.")
+    if len(value) > limit:
+        raise StoreError(f"The {what} has {len(value):,} characters, and the limit is {limit:,}.")
+    return value
+
+
+def _require_correction(kind: LabelKind, value: object) -> None:
+    if kind not in ("state", "actions"):
+        _require_words("correction", value)
+        return
+    try:
+        parsed = json.loads(_require_words("correction", value, _MAX_JSON_CHARACTERS))
+    except (ValueError, RecursionError):
+        parsed = None
+    if not isinstance(parsed, dict if kind == "state" else list):
+        raise StoreError(f"A correction of the {kind} is JSON, in the form that a Turn has.")
+
+
+def _require_score(kind: LabelKind, score: object) -> None:
+    low, high = SCALES[kind]
+    if type(score) is not int or not low <= score <= high:
+        raise StoreError(f"A {kind} label is a whole number from {low} to {high}, not {score!r}.")
+
+
+def _require_subject(comparison: Comparison, message: UserMessage | None, side: Side | None) -> None:
     if not side and (message or comparison.mode == "two_chats"):
         raise StoreError("The rating must name the side that it is about.")
     if not message and not any(sent.replies for sent in comparison.thread(side or "shared")):

@@ -1,5 +1,7 @@
 """The tables. A released migration is never edited: a change is a new function below the others."""
 
+import re
+
 from sqlite_utils import Database, Migrations
 
 VERSION = 1  # the number of migrations
@@ -9,14 +11,15 @@ migrations = Migrations("feedback")
 @migrations()
 def version_1(db: Database) -> None:
     # One statement at a time, because `executescript` would commit the migration's transaction.
-    for statement in _VERSION_1.split(";"):
+    for statement in re.split(r";\n(?=CREATE)", _VERSION_1):
         db.execute(statement)
 
 
 _VERSION_1 = """
 CREATE TABLE raters (
     pseudonym TEXT PRIMARY KEY,
-    token_hash TEXT UNIQUE
+    token_hash TEXT UNIQUE,
+    participant TEXT UNIQUE
 );
 CREATE TABLE comparisons (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -31,8 +34,11 @@ CREATE TABLE comparisons (
     settings TEXT NOT NULL,
     opening TEXT NOT NULL,
     created_at TEXT NOT NULL,
-    changed_at TEXT NOT NULL
+    changed_at TEXT NOT NULL,
+    study TEXT,
+    void TEXT
 );
+CREATE INDEX comparisons_by_study ON comparisons (study, id);
 CREATE INDEX comparisons_by_rater ON comparisons (rater, id);
 CREATE TABLE messages (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -67,14 +73,80 @@ CREATE TABLE labels (
     ordinal INTEGER NOT NULL,
     extent INTEGER NOT NULL,
     created_at TEXT NOT NULL,
+    study TEXT,
     CHECK (source != 'human' OR rater IS NOT NULL),
     CHECK (kind != 'rating' OR value IN (1, 2, 3, 4, 5)),
     CHECK (kind != 'preference' OR value IN ('a', 'b', 'tie', 'both_bad'))
 );
 CREATE UNIQUE INDEX one_label_each ON labels (
-    comparison_id, kind, ifnull(message_id, 0), ifnull(side, ''), source, ifnull(rater, ''), ordinal
+    comparison_id, kind, ifnull(message_id, 0), ifnull(side, ''), source, ifnull(rater, ''), ordinal,
+    ifnull(study, '')
 );
 CREATE INDEX labels_by_source ON labels (source, comparison_id);
 CREATE INDEX labels_by_message ON labels (message_id);
-CREATE INDEX labels_by_rater ON labels (rater)
+CREATE INDEX labels_by_rater ON labels (rater);
+CREATE INDEX labels_by_study ON labels (study, comparison_id);
+CREATE TABLE label_counts (
+    source TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    on_reply INTEGER NOT NULL,
+    count INTEGER NOT NULL,
+    PRIMARY KEY (source, kind, on_reply)
+) WITHOUT ROWID;
+CREATE TRIGGER count_label AFTER INSERT ON labels BEGIN
+    INSERT INTO label_counts VALUES (new.source, new.kind, new.message_id IS NOT NULL, 1)
+    ON CONFLICT (source, kind, on_reply) DO UPDATE SET count = count + 1;
+END;
+CREATE TRIGGER uncount_label AFTER DELETE ON labels BEGIN
+    UPDATE label_counts SET count = count - 1
+    WHERE (source, kind, on_reply) = (old.source, old.kind, old.message_id IS NOT NULL);
+END;
+CREATE TABLE studies (
+    name TEXT PRIMARY KEY,
+    link TEXT NOT NULL UNIQUE,
+    settings TEXT NOT NULL,
+    plan TEXT,
+    created_at TEXT NOT NULL,
+    opened_at TEXT,
+    closed_at TEXT
+);
+CREATE TABLE enrolments (
+    study TEXT NOT NULL REFERENCES studies ON DELETE CASCADE,
+    rater TEXT NOT NULL REFERENCES raters ON DELETE CASCADE,
+    token_hash TEXT NOT NULL,
+    seat INTEGER,
+    consented_at TEXT NOT NULL,
+    seen_at TEXT NOT NULL,
+    finished_at TEXT,
+    completion_code TEXT NOT NULL,
+    PRIMARY KEY (study, rater),
+    UNIQUE (study, token_hash),
+    UNIQUE (study, seat)
+);
+CREATE INDEX enrolments_by_rater ON enrolments (rater);
+CREATE TABLE assignments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    study TEXT NOT NULL,
+    rater TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    comparison_id INTEGER REFERENCES comparisons ON DELETE SET NULL,
+    outcome TEXT CHECK (outcome IN ('done', 'void', 'passed', 'failed')),
+    issued_at TEXT NOT NULL,
+    finished_at TEXT,
+    UNIQUE (study, rater, position),
+    FOREIGN KEY (study, rater) REFERENCES enrolments ON DELETE CASCADE
+);
+CREATE INDEX assignments_by_comparison ON assignments (comparison_id);
+CREATE TABLE exclusions (
+    study TEXT NOT NULL,
+    rater TEXT NOT NULL REFERENCES raters ON DELETE CASCADE,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (rater, study)
+) WITHOUT ROWID;
+CREATE VIEW counted_labels AS
+    SELECT labels.*, mode, system_a, system_b
+    FROM labels JOIN comparisons ON comparisons.id = comparison_id
+    WHERE void IS NULL AND NOT EXISTS (
+        SELECT 1 FROM exclusions WHERE exclusions.rater = labels.rater AND exclusions.study = labels.study
+    )
 """

@@ -25,17 +25,11 @@ from feedback_db.records import (
     UserMessage,
 )
 from feedback_db.rows import insert, insert_comparison, insert_message, insert_reply, now, read_comparisons
+from feedback_db.selection import DEFAULT_SELECTION, is_selected, selecting
 from feedback_db.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
-
-DEFAULT_SELECTION = (HUMAN, "import")
-
-
-def is_selected(source: str, selection: Sequence[str]) -> bool:
-    """A selection names sources in full ("import:MWOZ") or by kind ("import"). An empty one takes all."""
-    return not selection or source in selection or source.partition(":")[0] in selection
 
 
 class LabelCount(NamedTuple):
@@ -84,6 +78,7 @@ class Store:
         goal: Json | None = None,
         seed: int = 0,
         settings: Json | None = None,
+        study: str | None = None,
     ) -> int:
         rules.require_author(author)
         with self.connections.writing() as db:
@@ -100,6 +95,7 @@ class Store:
                 opening=(),
                 created_at=now(),
                 changed_at=now(),
+                study=study,
             )
 
     def comparison(self, author: Author, comparison_id: int) -> Comparison:
@@ -171,7 +167,7 @@ class Store:
     def prefer_reply(self, author: Author, message_id: int, choice: Choice, otherwise: Side = "a") -> None:
         """Vote, and continue with the winner, or with `otherwise` if the vote names none."""
         with self._changing_message(author, message_id) as (db, comparison, message):
-            _set_label(db, comparison, "preference", message, None, choice)
+            set_label(db, comparison, "preference", message, None, choice)
             self.continue_with(author, message_id, choice if choice in ("a", "b") else otherwise)
 
     def rate_reply(
@@ -182,49 +178,49 @@ class Store:
         `by` is for a rating that is not the author's own, such as a simulated user's in their chat.
         """
         with self._changing_message(author, message_id) as (db, comparison, message):
-            _set_label(db, comparison, "rating", message, side, score, by)
+            set_label(db, comparison, "rating", message, side, score, by)
 
     def rate_dialogue(self, author: Author, comparison_id: int, side: Side | None, score: int | None) -> None:
         """`side` names one of two chats, and is None in the other modes."""
         with self._changing(author, comparison_id) as (db, comparison):
-            _set_label(db, comparison, "rating", None, side, score)
+            set_label(db, comparison, "rating", None, side, score)
 
     def prefer_overall(self, author: Author, comparison_id: int, choice: Choice | None) -> None:
         with self._changing(author, comparison_id) as (db, comparison):
-            _set_label(db, comparison, "preference", None, None, choice)
+            set_label(db, comparison, "preference", None, None, choice)
 
     def comment(self, author: Author, comparison_id: int, text: str) -> None:
         with self._changing(author, comparison_id) as (db, comparison):
-            _set_label(db, comparison, "comment", None, None, text.strip() or None)
+            set_label(db, comparison, "comment", None, None, text.strip() or None)
 
     def label_counts(self) -> list[LabelCount]:
+        """All that is stored, void and excluded too. Triggers keep the counts, so a page can ask often."""
         with self.connections.reading() as db:
             rows = db.execute(
                 """SELECT source,
-                    sum(kind = 'rating' AND message_id IS NOT NULL),
-                    sum(kind = 'rating' AND message_id IS NULL),
-                    sum(kind = 'preference' AND message_id IS NOT NULL),
-                    sum(kind = 'preference' AND message_id IS NULL),
-                    sum(kind = 'comment')
-                FROM labels GROUP BY source ORDER BY source"""
+                    sum(count * (kind = 'rating' AND on_reply)),
+                    sum(count * (kind = 'rating' AND NOT on_reply)),
+                    sum(count * (kind = 'preference' AND on_reply)),
+                    sum(count * (kind = 'preference' AND NOT on_reply)),
+                    sum(count * (kind = 'comment'))
+                FROM label_counts WHERE count GROUP BY source ORDER BY source"""
             )
             return [LabelCount(*row) for row in rows]
 
     def sources(self, selection: Sequence[str] = ()) -> list[str]:
         """The sources that have labels and are selected."""
-        with self.connections.reading() as db:
-            known = [row[0] for row in db.execute("SELECT DISTINCT source FROM labels ORDER BY source")]
-        return [name for name in known if is_selected(name, selection)]
+        return [count.source for count in self.label_counts() if is_selected(count.source, selection)]
 
-    def snapshot(self, selection: Sequence[str] = DEFAULT_SELECTION) -> Snapshot:
-        """The selected sources' ratings and preferences at one moment."""
+    def snapshot(self, selection: Sequence[str] = DEFAULT_SELECTION, studies: Sequence[str] = ()) -> Snapshot:
+        """The selected ratings, preferences and corrections that count, at one moment."""
         snapshot = Snapshot()
         with self.connections.reading() as db:
-            sources = self.sources(selection)
-            marks = ", ".join("?" * len(sources))
-            where = f"id IN (SELECT comparison_id FROM labels WHERE source IN ({marks})) ORDER BY id"
-            for comparison in read_comparisons(db, where, sources):
-                snapshot.add(comparison, [label for label in comparison.labels if label.source in sources])
+            condition, parameters = selecting(db, selection, studies)
+            chosen = f"FROM counted_labels WHERE {condition}"
+            ids = {row[0] for row in db.execute(f"SELECT id {chosen}", parameters)}
+            where = f"id IN (SELECT comparison_id {chosen}) ORDER BY id"
+            for comparison in read_comparisons(db, where, parameters):
+                snapshot.add(comparison, [label for label in comparison.labels if label.id in ids])
         return snapshot
 
     @contextmanager
@@ -245,7 +241,7 @@ class Store:
                 yield db, comparison, next(sent for sent in comparison.messages if sent.id == message_id)
 
 
-def _set_label(
+def set_label(
     db: Database,
     comparison: Comparison,
     kind: LabelKind,
@@ -253,7 +249,9 @@ def _set_label(
     side: Side | None,
     value: int | str | None,
     by: Author | None = None,
+    study: str | None = None,
 ) -> None:
+    """Giving the same label again changes nothing, so a client that heard no answer can safely retry."""
     by = by or Author(comparison.source, comparison.rater)
     rules.require_author(by)
     subject = {
@@ -263,13 +261,15 @@ def _set_label(
         "side": side,
         **by._asdict(),
         "ordinal": 0,
+        "study": study or comparison.study,
     }
-    if value is None:
-        db.execute(
-            f"DELETE FROM labels WHERE {' AND '.join(f'{name} IS :{name}' for name in subject)}", subject
-        )
-        return
-    rules.require_label(comparison, kind, message, side, value)
-    insert(
-        db, "labels", replace=True, **subject, value=value, extent=len(comparison.messages), created_at=now()
-    )
+    same_subject = " AND ".join(f"{name} IS :{name}" for name in subject)
+    extent = len(comparison.messages)
+    if value is not None:
+        rules.require_label(comparison, kind, message, side, value)
+        old = db.execute(f"SELECT value, extent FROM labels WHERE {same_subject}", subject).fetchone()
+        if old and old[0] == value and (message or old[1] == extent):
+            return
+    db.execute(f"DELETE FROM labels WHERE {same_subject}", subject)
+    if value is not None:
+        insert(db, "labels", **subject, value=value, extent=extent, created_at=now())
