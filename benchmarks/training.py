@@ -139,7 +139,7 @@ def ppo_samples(bench: Bench) -> Iterator[Figure]:
         groups = policy.sample(contexts, PPO.samples, EXPLORING, bench.seed)
         for group in groups:
             policy.score(group)
-        return [reply for group in groups for reply in group.trace.replies]
+        return [sample.trace for group in groups for sample in group.samples]
 
     with _policy(bench) as policy:
         through_policy(warm_up)
@@ -202,7 +202,7 @@ def log_probability_gap(bench: Bench) -> Iterator[Figure]:
     with patch.dict(os.environ, LUSTER_PRECISION="fp32"), _policy(bench) as policy, torch.no_grad():
         groups = policy.sample(_contexts(bench, GAP_CONTEXTS), PPO.samples, EXPLORING, bench.seed)
         scored = torch.cat([policy.score(group).log_probabilities.cpu() for group in groups])
-        gaps = (scored - torch.cat([each for group in groups for each in group.log_probabilities])).abs()
+        gaps = (scored - torch.cat([s.log_probabilities for group in groups for s in group.samples])).abs()
         note = f"sampled in {policy.engine.number_type}; mean {gaps.mean():.1e} over {len(gaps):,} choices"
     yield Figure("Largest gap in log-probability", gaps.max().item(), "nats", "the limit", 1e-3, 1, note=note)
 

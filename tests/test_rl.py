@@ -5,6 +5,7 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 import torch
@@ -24,6 +25,7 @@ from luster.systems.registry import list_systems, load_system
 from luster.types import CONDUCTS, EXPLORING, Conversation, Turn, finished_turns
 from luster.world.ontology import DOMAINS
 from trainers.ppo import PPO
+from trainers.practice import Contexts
 from trainers.rl import main
 from trainers.rl_settings import Settings
 from trainers.runs import start_accelerator
@@ -83,6 +85,10 @@ def vote(count, liked="apologetic", contexts=4):
         store.rate_reply(rater, sent, "b", 5, by=Author(SIMULATOR))
 
 
+def sampled_by(group):
+    return torch.cat([sample.log_probabilities for sample in group.samples])
+
+
 def run(*arguments):
     return CliRunner().invoke(main, [*SMALL, *arguments], catch_exceptions=False)
 
@@ -98,8 +104,8 @@ def test_scoring_gives_the_log_probabilities_that_were_sampled_also_after_an_upd
         for group in policy.sample(CONVERSATIONS, 3, EXPLORING, seed=1):
             assert len({turn.draft for turn in group.turns}) == 3
             scored = policy.score(group).log_probabilities
-            torch.testing.assert_close(scored, torch.cat(group.log_probabilities), atol=1e-4, rtol=0)
-        sampled = torch.cat(before.log_probabilities)
+            torch.testing.assert_close(scored, sampled_by(group), atol=1e-4, rtol=0)
+        sampled = sampled_by(before)
         torch.testing.assert_close(
             policy.score(before, start=True).log_probabilities, sampled, atol=1e-4, rtol=0
         )
@@ -109,7 +115,7 @@ def test_scoring_gives_the_log_probabilities_that_were_sampled_also_after_an_upd
 def test_only_actions_conduct_and_response_are_scored_and_long_contexts_are_passed_over(policy):
     [group] = policy.sample([Conversation().with_user("word " * 150), CONVERSATIONS[0]], 2, EXPLORING, 0)
     assert group.conversation == CONVERSATIONS[0]
-    steps = [decision.step for reply in group.trace.replies for decision in reply.decisions]
+    steps = [decision.step for sample in group.samples for decision in sample.trace.decisions]
     assert {"act", "conduct", "response"} <= set(steps) <= {"act", "value", "conduct", "response"}
     assert len(policy.score(group).entropies) == len(steps)
 
@@ -118,14 +124,21 @@ class Source:
     def __init__(self, reward):
         self.reward = reward
 
+    def contexts(self, start, count):
+        return CONVERSATIONS
+
     def score(self, conversations, candidates):
         return [[self.reward(turn) for turn in turns] for turns in candidates]
 
 
 def steps(policy, source, count, **changes):
     settings = Settings(samples=6, minibatches=1, learning_rate=0.003, action_temperature=0.1, **changes)
-    ppo = PPO(policy, source, settings, start_accelerator())
-    return [ppo.step(CONVERSATIONS, seed) for seed in range(count)]
+    accelerator, curve = start_accelerator(), []
+    ppo, practice = PPO(policy, settings, accelerator), Contexts(source, settings, accelerator)
+    for seed in range(count):
+        lessons, figures = practice.lessons(policy, seed)
+        curve.append({name: fmean(each) for name, each in (figures | ppo.learn(lessons, seed)).items()})
+    return curve
 
 
 def test_a_draft_that_needed_repair_is_penalised(policy, monkeypatch):
@@ -170,7 +183,7 @@ def test_twenty_votes_close_the_loop_and_the_new_system_follows_them(start):
 def test_an_interrupted_run_resumes_on_its_own_labels_to_the_same_weights(start, monkeypatch):
     vote(20)
     assert run().exit_code == 0
-    step, calls = PPO.step, []
+    step, calls = PPO.learn, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -178,7 +191,7 @@ def test_an_interrupted_run_resumes_on_its_own_labels_to_the_same_weights(start,
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(PPO, "step", interrupted)
+    monkeypatch.setattr(PPO, "learn", interrupted)
     assert run().exit_code == 130
     assert "luster-trial-2" not in checkpoint_names()
     vote(5, "neutral")

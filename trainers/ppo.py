@@ -14,32 +14,16 @@ import random
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import gather_object
 from torch import Tensor, nn
 
 from luster.systems.policy import Group, Policy
-from luster.types import Conversation, Sampling
-from trainers.rewards import RewardSource
+from trainers.practice import Figures, Rewarded
 from trainers.rl_settings import Settings
 from trainers.runs import average_gradients
-
-FIGURES = (
-    "reward",
-    "kl",
-    "clip_fraction",
-    "entropy",
-    "explained_variance",
-    "previous_kl",
-    "tracking_kl",
-    "repaired",
-    "distinct",
-    "words",
-)
 
 
 def token_rewards(reward: float, log_ratios: Tensor, kl_weight: float) -> Tensor:
@@ -92,16 +76,9 @@ class Experience:
     tracking: Tensor  # the starting model's
 
 
-class Rewarded(NamedTuple):
-    group: Group[Any]
-    rewards: list[float]
-
-
 class PPO:
-    def __init__(
-        self, policy: Policy[Any], source: RewardSource, settings: Settings, accelerator: Accelerator
-    ) -> None:
-        self.policy, self.source, self.settings, self.accelerator = policy, source, settings, accelerator
+    def __init__(self, policy: Policy[Any], settings: Settings, accelerator: Accelerator) -> None:
+        self.policy, self.settings, self.accelerator = policy, settings, accelerator
         self.trained = {name: each for name, each in policy.model.named_parameters() if each.requires_grad}
         self.device = accelerator.device
         self.value_head = nn.Linear(policy.width, 1, device=self.device)
@@ -109,14 +86,12 @@ class PPO:
             nn.init.zeros_(parameter)
         self.optimizer = torch.optim.Adam(self.trained.values(), settings.learning_rate)
         self.value_optimizer = torch.optim.Adam(self.value_head.parameters(), settings.value_learning_rate)
-        self._figures: dict[str, list[float]] = defaultdict(list)
+        self._figures: Figures = defaultdict(list)
 
-    def step(self, conversations: Sequence[Conversation], seed: int) -> dict[str, float]:
-        """Sample answers, learn from them, and return the step's figures, averaged over processes."""
-        self._figures.clear()
-        # Answers that are all as good as one another teach nothing, and are the dearest to score.
-        telling = [each for each in self._roll_out(conversations, seed) if len(set(each.rewards)) > 1]
-        experiences = [self._experience(*each) for each in telling]
+    def learn(self, lessons: Sequence[Rewarded], seed: int) -> Figures:
+        """Update the policy. Every process must call it at each step, if only with no lessons."""
+        self._figures = defaultdict(list)
+        experiences = [self._experience(*each) for each in lessons]
         if experiences:
             advantages = torch.cat([each.advantages for each in experiences])
             for each in experiences:
@@ -127,31 +102,7 @@ class PPO:
             shuffler.shuffle(experiences)
             for part in range(self.settings.minibatches):
                 self._update(experiences[part :: self.settings.minibatches])
-        everyone = gather_object([dict(self._figures)])
-        pooled = {name: [value for own in everyone for value in own.get(name, ())] for name in FIGURES}
-        return {name: round(fmean(values), 4) for name, values in pooled.items() if values}
-
-    def _roll_out(self, conversations: Sequence[Conversation], seed: int) -> list[Rewarded]:
-        settings = self.settings
-        # With repair off the response is the draft, so the reward judges what the policy wrote.
-        sampling = Sampling(
-            settings.action_temperature,
-            settings.response_temperature,
-            repair=False,
-            paper_mode=settings.paper_mode,
-        )
-        groups = self.policy.sample(conversations, settings.samples, sampling, seed)
-        scores = self.source.score([group.conversation for group in groups], [g.turns for g in groups])
-        rewarded = []
-        for group, rewards in zip(groups, scores, strict=True):
-            faulty = [bool(turn.repairs) for turn in group.turns]
-            self._figures["reward"] += rewards
-            self._figures["repaired"] += faulty
-            self._figures["words"] += [len(turn.draft.split()) for turn in group.turns]
-            self._figures["distinct"].append(len({turn.draft for turn in group.turns}) / len(group.turns))
-            penalty = 0 if settings.paper_mode else settings.repair_penalty
-            rewarded.append(Rewarded(group, [r - penalty * f for r, f in zip(rewards, faulty, strict=True)]))
-        return rewarded
+        return self._figures
 
     @torch.no_grad()
     def _experience(self, group: Group[Any], rewards: list[float]) -> Experience:
@@ -159,14 +110,14 @@ class PPO:
         start = self.policy.score(group, start=True)
         features = nn.functional.normalize(start.features.float(), dim=-1)
         values = self.value_head(features).squeeze(-1)
-        sampled = torch.cat(group.log_probabilities).to(self.device)
-        lengths = [len(each) for each in group.log_probabilities]
+        sampled = torch.cat([sample.log_probabilities for sample in group.samples]).to(self.device)
+        lengths = group.lengths
         log_ratios = (sampled - start.log_probabilities).split(lengths)
         self._figures["kl"] += [float(each.sum()) for each in log_ratios]
         advantages = torch.cat(
             [
                 generalised_advantages(
-                    token_rewards(reward - fmean(rewards), ratios, settings.kl_weight),
+                    token_rewards(reward, ratios, settings.kl_weight),
                     turn_values,
                     settings.discount,
                     settings.gae_lambda,

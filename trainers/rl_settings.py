@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import click
 
+from luster.types import Sampling
 from trainers.options import POSITIVE, setting
 
 COUNT = click.IntRange(1)
@@ -13,7 +14,7 @@ UP_TO_ONE = click.FloatRange(0, 1, min_open=True)
 
 @dataclass(frozen=True)
 class Settings:
-    minutes: float = setting(10.0, "Stop PPO within about this long.", POSITIVE)
+    minutes: float = setting(10.0, "Stop within about this long; 0 is no limit.", WEIGHT)
     passes: int = setting(3, "Or stop after this many passes over the stored contexts.", COUNT)
     contexts: int = setting(8, "Contexts a step, in each process.", COUNT)
     samples: int = setting(6, "Answers sampled for each context.", click.IntRange(2))
@@ -37,3 +38,8 @@ class Settings:
     layer_share: float = setting(0.33, "Share of the layers, from the top, that get LoRA.", UP_TO_ONE)
     paper_mode: bool = setting(False, "No entity choice, no limits on actions, no repair penalty.")
     seed: int = setting(0, "Fixes the adapter's start, the order of contexts and the sampling.")
+
+    @property
+    def sampling(self) -> Sampling:
+        """With repair off the response is the draft, so the reward judges what the policy wrote."""
+        return Sampling(self.action_temperature, self.response_temperature, False, self.paper_mode)

@@ -1,45 +1,78 @@
 """What PPO needs of a system that it trains."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from torch import Tensor, nn
 
+from luster.model.checkpoints import Checkpoint
 from luster.types import Conversation, Sampling, Turn
 
 Trace = TypeVar("Trace")
 
 
 @dataclass(frozen=True)
-class Group(Generic[Trace]):
-    """Several sampled answers to one conversation, which share its emotion, domain and state."""
-
-    conversation: Conversation
-    turns: tuple[Turn, ...]
-    log_probabilities: tuple[Tensor, ...]  # for each turn, of each choice as it was sampled
+class Sample(Generic[Trace]):
+    turn: Turn
+    log_probabilities: Tensor  # [choices], as they were sampled
+    of_acts: Tensor  # [choices], true where an intent or a slot was chosen
     trace: Trace  # the choices with their masks and temperatures, in the policy's own terms
 
 
+@dataclass(frozen=True, eq=False)
+class Group(Generic[Trace]):
+    """Several sampled answers to one conversation, which share its emotion, domain and state.
+
+    It is pickled when a replay buffer is saved.
+    """
+
+    conversation: Conversation
+    samples: tuple[Sample[Trace], ...]
+    shared: Trace  # of what came before the samples' choices
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [sample.turn for sample in self.samples]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [len(sample.log_probabilities) for sample in self.samples]
+
+    def only(self, positions: Iterable[int]) -> Self:
+        return replace(self, samples=tuple(self.samples[position] for position in positions))
+
+
 class Scores(NamedTuple):
-    """A group's choices, recomputed. Its turns lie end to end along the first dimension."""
+    """A group's choices, recomputed. Its samples lie end to end along the first dimension."""
 
     log_probabilities: Tensor  # [choices]
     entropies: Tensor  # [choices]
     features: Tensor  # [choices, width]: what the policy had in mind before each choice
-    tracking: Tensor  # the log-distributions of the steps that must not change, end to end
+    tracking: Tensor  # the log-distributions of the steps that must not change, end to end; may be empty
 
 
 class Policy(Protocol[Trace]):
+    """Made from a checkpoint, a device, a LoRA rank, a share of the layers and a limit on a context."""
+
     model: nn.Module  # the parameters that require a gradient are trained
     width: int
 
     def sample(
         self, conversations: Sequence[Conversation], count: int, sampling: Sampling, seed: int
     ) -> list[Group[Trace]]:
-        """`count` answers to each conversation that it can read, from its parameters as they are now."""
+        """`count` answers to each conversation that it can read, from its parameters as they are now.
+
+        The groups are in order, and each holds the very Conversation that was passed.
+        """
         ...
 
     def score(self, group: Group[Trace], start: bool = False) -> Scores:
         """Under the masks and temperatures that sampled the group. With `start`, as before any training."""
         ...
+
+    def register(self, name: str, training: dict[str, Any]) -> Checkpoint:
+        """Make a checkpoint of its parameters as they are now."""
+        ...
+
+    def close(self) -> None: ...

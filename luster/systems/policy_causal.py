@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import Future, as_completed
 from contextlib import nullcontext, suppress
-from pathlib import Path
-from typing import NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
@@ -19,20 +19,17 @@ from transformers.pytorch_utils import Conv1D
 
 from luster.model import turn_format
 from luster.model.backbone import load_merged, placed, save_adapter
-from luster.model.checkpoints import Checkpoint
+from luster.model.checkpoints import Checkpoint, register
 from luster.model.engine import Engine
 from luster.model.packed import Branch, Tree, branch_states
 from luster.model.scoring import score_decisions
 from luster.model.script import Job, Transcript
 from luster.systems.luster import finish, read_context
-from luster.systems.policy import Group, Scores
+from luster.systems.policy import Group, Sample, Scores
 from luster.types import Conversation, LusterError, Sampling, Turn
 from luster.world.venues import load_venues
 
-
-class Trace(NamedTuple):
-    tracking: Transcript[Turn]
-    replies: tuple[Transcript[Turn], ...]  # each begins with the tracking's tokens
+Trace = Transcript[Turn]  # a sample's begins with the tokens of the group's tracking
 
 
 class CausalPolicy:
@@ -42,6 +39,7 @@ class CausalPolicy:
         self, parent: Checkpoint, device: torch.device, rank: int, layer_share: float, context_tokens: int
     ) -> None:
         self.venues, self.emotional, self.context_tokens = load_venues(), parent.emotional, context_tokens
+        self._parent = parent
         model, self.vocabulary = load_merged(parent)
         self.width: int = model.get_output_embeddings().in_features
         # Kept in fp32: the adapter moves a weight by less than a bf16 step, so it is added before rounding.
@@ -76,12 +74,13 @@ class CausalPolicy:
         groups = []
         for job in sorted(replies, key=tracking.__getitem__):
             with suppress(LusterError):
-                trace = Trace(job.result(), tuple(reply.result() for reply in replies[job]))
-                groups.append(self._group(conversations[tracking[job]], trace, sampling))
+                conversation = conversations[tracking[job]]
+                samples = (self._sample(conversation, reply.result(), sampling) for reply in replies[job])
+                groups.append(Group(conversation, tuple(samples), job.result()))
         return groups
 
     def score(self, group: Group[Trace], start: bool = False) -> Scores:
-        tracking, replies = group.trace
+        tracking, replies = group.shared, [sample.trace for sample in group.samples]
         branches, sources, length = [], [], 0
         for transcript in (tracking, *replies):
             # A token is chosen from the state at the token before it.
@@ -103,8 +102,18 @@ class CausalPolicy:
         flat = torch.cat([distribution.flatten() for distribution in kept.distributions])
         return Scores(chosen.log_probabilities, chosen.entropies(), features, flat)
 
-    def save(self, folder: Path) -> None:
-        save_adapter(self.model, folder)
+    def register(self, name: str, training: dict[str, Any]) -> Checkpoint:
+        parent = self._parent
+        return register(
+            name,
+            partial(save_adapter, self.model),
+            backbone=parent.backbone,
+            revision=parent.revision,
+            emotional=parent.emotional,
+            training=training,
+            parent=parent,
+            stacked=True,
+        )
 
     def close(self) -> None:
         self.engine.close()
@@ -123,10 +132,13 @@ class CausalPolicy:
         seeds = random.Random(seed)
         return [self.engine.submit(Job(tracking.tokens, script, seeds.getrandbits(62))) for script in scripts]
 
-    def _group(self, conversation: Conversation, trace: Trace, sampling: Sampling) -> Group[Trace]:
-        turns = [finish(self.venues, conversation, reply.result, sampling) for reply in trace.replies]
-        sampled = [[decision.log_probability for decision in reply.decisions] for reply in trace.replies]
-        return Group(conversation, tuple(turns), tuple(map(torch.tensor, sampled)), trace)
+    def _sample(self, conversation: Conversation, reply: Trace, sampling: Sampling) -> Sample[Trace]:
+        return Sample(
+            finish(self.venues, conversation, reply.result, sampling),
+            torch.tensor([decision.log_probability for decision in reply.decisions]),
+            torch.tensor([decision.step == "act" for decision in reply.decisions]),
+            reply,
+        )
 
 
 def _top_layers(model: PreTrainedModel, share: float) -> list[tuple[str, nn.Module]]:
