@@ -8,6 +8,7 @@ from feedback_db import Author, Comparison, Side, Store, UserMessage
 from luster.arena.loading import Loader
 from luster.arena.problems import explain
 from luster.feedback import conversation_of
+from luster.replying import Replying
 from luster.types import LusterError, Sampling, Turn
 
 SIDES: tuple[Side, Side] = ("a", "b")
@@ -42,6 +43,7 @@ class Answering:
         self._store, self._loader = store, loader
         self._attempts: dict[int, Attempts] = {}  # by comparison id
         self._changed = threading.Condition()
+        self.replying = Replying()
 
     def attempts(self, comparison_id: int) -> Attempts:
         """Read this before the store: a reply leaves here only after it has arrived there."""
@@ -59,7 +61,8 @@ class Answering:
 
     def _answer(self, author: Author, comparison: Comparison, message: UserMessage, side: Side) -> None:
         try:
-            turn = self._write(comparison, message, side)
+            with self.replying.one():
+                turn = self._write(comparison, message, side)
             self._store.add_reply(author, message.id, side, turn.to_json())
         except Exception as error:
             self._note(comparison, message, side, Attempt(problem=explain(error)))

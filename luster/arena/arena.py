@@ -52,8 +52,9 @@ class View:
 
 
 class Arena:
-    def __init__(self, store: Store, loader: Loader) -> None:
+    def __init__(self, store: Store, loader: Loader, address: str = "") -> None:
         self.store, self.loader = store, loader
+        self.address = address  # the base of the links that raters are sent
         self.chats = Chats(store, loader)
         self.simulations = Simulations(self.chats)
 

@@ -34,3 +34,6 @@ class ArenaPage(Workspace):
 
     def send(self, visit: Visit, text: str, to: Sequence[Side]) -> None:
         self.arena.chats.send(visit.author, visit.chat, text, to)
+
+
+build = ArenaPage

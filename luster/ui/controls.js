@@ -1,11 +1,7 @@
-// Runs once for each server-drawn panel: its buttons become Gradio events.
-// Gradio finds a panel's events by their quoted names: "rate", "prefer", "retry", "reopen".
+// Runs once for each server-drawn panel of the chat pages.
 element.addEventListener("click", ({ target }) => {
-  const button = target.closest("button[data-event]");
-  if (!button) return;
-  trigger(button.dataset.event, JSON.parse(button.dataset.with ?? "{}"));
   // After a vote the next thing is to write. On a phone that would throw up the keyboard.
-  if (button.closest(".vote") && matchMedia("(pointer: fine)").matches) {
+  if (target.closest(".vote button") && matchMedia("(pointer: fine)").matches) {
     document.querySelector("#message textarea").focus();
   }
 });

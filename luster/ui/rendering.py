@@ -11,12 +11,12 @@ from luster.arena.chats import setup_of
 from luster.arena.checklist import checklist
 from luster.feedback import LEAST_TRAINING_LABELS
 from luster.types import DONTCARE
+from luster.ui.pages import PAGES
 from luster.world.goals import Goal
 from luster.world.goals_card import goal_card
 from luster.world.ontology import DOMAINS
 from luster.world.spelling import display
 
-PAGES = {"/": "Arena", "/simulator": "Simulator"}
 SCALE = {1: "Very dissatisfied", 2: "Dissatisfied", 3: "Neutral", 4: "Satisfied", 5: "Very satisfied"}
 CHOICES = {"a": "A is better", "tie": "Tie", "both_bad": "Both bad", "b": "B is better"}
 MODES = {"pick": "Pick a reply", "two_chats": "Two chats"}

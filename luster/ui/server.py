@@ -1,68 +1,91 @@
-"""Building the app and serving it."""
+"""Serving the app: on this machine, on a network, behind a proxy or through a share link."""
 
 import os
+import secrets
+import socket
 import sys
-from pathlib import Path
+import webbrowser
+from contextlib import suppress
 
-import gradio as gr
-from starlette.middleware import Middleware
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+import uvicorn
 
+from luster.address import DEFAULT_PORT, remember_address
 from luster.arena.arena import Arena
 from luster.arena.chats import DEFAULT_PAIR
 from luster.arena.loading import Loader
 from luster.feedback import open_store
 from luster.types import LusterError
-from luster.ui.arena_page import ArenaPage
 from luster.ui.guard import Guard
-from luster.ui.rendering import PAGES
-from luster.ui.simulator_page import SimulatorPage
-from luster.ui.theme import THEME, style_element
+from luster.ui.owner import SIGN_IN, Owner
+from luster.ui.peers import is_loopback
+from luster.ui.site import build_site, page_modules
 
-_MAX_REQUEST_BYTES = 4_000_000  # far over any message, so that a long paste gets the rule's own words
+_PORTS_TRIED = 100
+_EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # and how this machine reaches each
 
 
-def serve(port: int | None, browser: bool) -> None:
+def serve(host: str, port: int | None, public_url: str | None, share: bool, browser: bool) -> None:
     """Until Ctrl-C, which ends the process."""
-    arena = Arena(open_store(), Loader())
-    blocks = launch(arena, port, browser)
-    print(f"LUSTER is at {blocks.local_url} (Ctrl-C stops it)", flush=True)
-    arena.loader.preload(*DEFAULT_PAIR)
-    blocks.block_thread()
-    # Python's own shutdown aborts if a loading thread is inside torch. Every label is already committed.
+    listener = listen(host, port)
+    port, near = listener.getsockname()[1], _EVERY_INTERFACE.get(host, host)
+    owner = Owner(private=is_loopback(host) and not public_url and not share)
+    local = _url(near, port)
+    if share:
+        public_url = _share(near, port)
+    address = public_url or _url(socket.gethostname() if host in _EVERY_INTERFACE else host, port)
+    arena = Arena(open_store(), Loader(), address)
+    server = server_for(build_site(arena, owner))
+    remember_address(address)
+
+    sign_in = f"{SIGN_IN}#{owner.key}"  # a browser sends no fragment, so the key reaches no proxy's log
+    print(f"LUSTER is at {local}/ (Ctrl-C stops it)")
+    if not owner.private:
+        print(f"Others reach it at {address}, where only a study's link opens without the owner's key.")
+        print(f"Sign in, and keep this link to yourself: {local}{sign_in}")
     sys.stdout.flush()
+    if browser:
+        webbrowser.open(local if owner.private else local + sign_in)
+    arena.loader.preload(*DEFAULT_PAIR)
+    for module in page_modules().values():
+        if hasattr(module, "start"):
+            module.start(arena)
+    with suppress(KeyboardInterrupt):
+        server.run([listener])
+    # Python's own shutdown aborts if a loading thread is inside torch. Every label is already committed.
     os._exit(0)
 
 
-def launch(arena: Arena, port: int | None = None, browser: bool = False) -> gr.Blocks:
-    """Serve from a background thread."""
-    with gr.Blocks(title="LUSTER", analytics_enabled=False, fill_width=True) as blocks:
-        ArenaPage(arena, blocks)
-    with blocks.route(PAGES[SimulatorPage.path], SimulatorPage.path) as page:
-        SimulatorPage(arena, page)
-    guards = [Middleware(Guard, PAGES), Middleware(RequestBodyLimitMiddleware, _MAX_REQUEST_BYTES)]
+def listen(host: str, port: int | None) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for candidate in range(DEFAULT_PORT, DEFAULT_PORT + _PORTS_TRIED) if port is None else [port]:
+        try:
+            return socket.create_server((host, candidate), family=family)
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
+    raise LusterError(f"Cannot listen on {host}, port {candidate}: {cause}. Change --port or --host.")
+
+
+def server_for(site: Guard) -> uvicorn.Server:
+    config = uvicorn.Config(
+        site,
+        log_level="critical",  # `explain` logs faults
+        proxy_headers=False,  # the guard must see who really connected
+        ws="none",
+        timeout_keep_alive=75,  # longer than a proxy's, which would else reuse a closing connection
+        timeout_graceful_shutdown=1,  # an open page holds a stream
+    )
+    return uvicorn.Server(config)
+
+
+def _share(host: str, port: int) -> str:
+    from gradio.networking import setup_tunnel
+
     try:
-        # Each safety setting is spelled out, because one left out is read from the environment.
-        blocks.queue(api_open=False).launch(
-            server_name="127.0.0.1",
-            server_port=port,
-            share=False,
-            ssr_mode=False,
-            mcp_server=False,
-            pwa=False,
-            enable_monitoring=False,
-            run_history=False,
-            footer_links=[],
-            app_kwargs={"middleware": guards},
-            theme=THEME,
-            head=style_element(),
-            favicon_path=Path(__file__).with_name("icon.svg"),
-            inbrowser=browser,
-            prevent_thread_lock=True,
-            quiet=True,
-        )
-    except OSError as error:
-        raise LusterError(
-            f"Port {port or 7860} is in use or not allowed. Choose another with --port."
-        ) from error
-    return blocks
+        address = setup_tunnel(host, port, secrets.token_urlsafe(32), None, None)
+    except Exception as error:  # Gradio raises many kinds, for its server, its download and its tunnel
+        raise LusterError(f"Could not open a share link: {error}") from error
+    return f"https://{address.partition('://')[2].rstrip('/')}"
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

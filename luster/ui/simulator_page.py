@@ -43,3 +43,6 @@ class SimulatorPage(Workspace):
 
     def send(self, visit: Visit, text: str, to: Sequence[Side]) -> None:
         self.arena.simulations.take_over(visit.author, visit.chat, text, to)
+
+
+build = SimulatorPage

@@ -4,6 +4,7 @@ from importlib.resources import files
 
 import gradio as gr
 
+_STYLES = files(__package__) / "styles"
 _COLOURS = {
     "body_background_fill": "var(--page)",
     "body_text_color": "var(--ink)",
@@ -54,9 +55,17 @@ THEME = gr.themes.Base(
 
 def style_element() -> str:
     """For the page's head, because Gradio rewrites what it is given as `css`, and drops some rules."""
-    root, *nested = (
-        files(__package__).joinpath("styles", f"{name}.css").read_text("utf-8")
-        for name in ("root", "parts", "layout", "transcript")
-    )
+    shared = ("parts", "layout", "transcript", "page")
+    own = {path.name.removesuffix(".css") for path in _STYLES.iterdir()} - {"root", "plain", *shared}
     # The id matches nothing. It lends every rule enough specificity to outrank Gradio's.
-    return f"<style>{root} body:not(#none) {{ {''.join(nested)} }}</style>"
+    return f"<style>{_read('root')} body:not(#none) {{ {_read(*shared, *sorted(own))} }}</style>"
+
+
+def plain_styles() -> str:
+    """For a page without Gradio, where nothing sets the class `dark`."""
+    dark = _read("root").replace(".dark", ":root")
+    return f"{_read('root', 'plain', 'parts')} @media (prefers-color-scheme: dark) {{ {dark} }}"
+
+
+def _read(*names: str) -> str:
+    return "".join(_STYLES.joinpath(f"{name}.css").read_text("utf-8") for name in names)

@@ -1,7 +1,6 @@
 """What both chat pages are made of: the transcript, the side panels, and the handlers behind them."""
 
 import asyncio
-import html
 import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -15,16 +14,14 @@ from feedback_db import Author, Comparison, Side, StoreError
 from luster.arena.answering import SIDES
 from luster.arena.arena import Arena, View
 from luster.arena.chats import DEFAULT_PAIR, Setup, setup_of
-from luster.arena.problems import explain
-from luster.ui.guard import COOKIE
+from luster.ui.cookies import BROWSER_COOKIE
+from luster.ui.parts import EVENT_OPTIONS, panel, warn
 from luster.ui.rendering import render
 
 _RECIPIENTS: dict[str, Sequence[Side]] = {"Both": SIDES, "A": ("a",), "B": ("b",)}
 _CONTROLS = files(__package__).joinpath("controls.js").read_text("utf-8")
 _FRAME_SECONDS = 0.06
 _BUSY_POLL_SECONDS, _IDLE_POLL_SECONDS = 0.7, 3.0
-# No limit: a handler mostly waits, and Gradio's default would serve one browser at a time.
-_EVENT_OPTIONS = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
 
 Values = dict[Any, Any]  # by component
 
@@ -79,12 +76,11 @@ class Workspace(ABC):
     def draw(self, view: View) -> Values:
         return {
             self.chat: view.comparison.id,
-            **{panel: render(panel.elem_id, view=view, current=self.path) for panel in self._panels},
+            **{part: render(part.elem_id, view=view, current=self.path) for part in self._panels},
         }
 
     def _lay_out(self) -> None:
         names = self.arena.loader.names()
-        gr.Navbar(visible=False)
         self.timer = gr.Timer(_BUSY_POLL_SECONDS)
         self.chat = gr.Number(0, precision=0, visible=False)
         self.offered = gr.Textbox(" ".join(names), visible=False)  # the names in this tab's lists
@@ -130,7 +126,7 @@ class Workspace(ABC):
         self.on([self.comment.blur], self._leave_comment, [self.comment])
         lists = [self.offered, self.system_a, self.system_b]
         outputs = [self.loading, self.timer, *lists]
-        gr.on([blocks.load, self.timer.tick], self._poll, lists, outputs, preprocess=False, **_EVENT_OPTIONS)
+        gr.on([blocks.load, self.timer.tick], self._poll, lists, outputs, preprocess=False, **EVENT_OPTIONS)
 
     def on(
         self,
@@ -149,7 +145,7 @@ class Workspace(ABC):
                 async for frame in self._frames(visit, lambda: self._newest.get(tab) is visit):
                     yield frame or gr.skip()
             except Exception as error:
-                _warn(error)
+                warn(error)
                 yield gr.skip()
             finally:
                 if self._newest.get(tab) is visit:
@@ -158,16 +154,16 @@ class Workspace(ABC):
         outputs = [self.chat, self.message, self.to, self.comment, self.history]
         outputs += [*self._panels, *self.setup, *self.controls]
         for listen in triggers:  # `gr.on` cannot take a panel's own events
-            listen(handle, {self.chat, *inputs}, outputs, trigger_mode=trigger_mode, **_EVENT_OPTIONS)
+            listen(handle, {self.chat, *inputs}, outputs, trigger_mode=trigger_mode, **EVENT_OPTIONS)
 
     def _act(self, action: Callable[[Visit], object], visit: Visit, request: gr.Request) -> None:
-        visit.author = self.arena.store.sign_in(request.cookies.get(COOKIE, ""))
+        visit.author = self.arena.store.sign_in(request.cookies.get(BROWSER_COOKIE, ""))
         try:
             if not visit.chat:  # the page has just loaded, or is still waiting for its first goal
                 self._arrive(visit, dict(request.query_params).get("chat", ""))
             action(visit)
         except Exception as error:
-            _warn(error)  # and go on, because this event has taken over the drawing of any streaming reply
+            warn(error)  # and go on, because this event has taken over the drawing of any streaming reply
 
     async def _frames(self, visit: Visit, newest: Callable[[], bool]) -> AsyncIterator[Values]:
         yield {self.message: ""} if visit.sent else {}
@@ -201,7 +197,7 @@ class Workspace(ABC):
             try:
                 return self._open(visit, int(linked))
             except StoreError as error:
-                _warn(error)
+                warn(error)
         if recent := self._recent(visit):
             return self._open(visit, recent[0].id)
         self.arena.loader.preload(*DEFAULT_PAIR)  # which shows progress, if the goal needs a download
@@ -264,14 +260,10 @@ class Workspace(ABC):
 
 
 def _panel(name: str, content: str = "") -> gr.HTML:
-    return gr.HTML(content, elem_id=name, js_on_load=_CONTROLS, apply_default_css=False)
+    return panel(name, content, ("rate", "prefer", "retry", "reopen"), _CONTROLS)
 
 
 def _text_box(label: str, placeholder: str) -> gr.Textbox:
     return gr.Textbox(
         label=label, placeholder=placeholder, container=False, max_lines=6, elem_id=label.lower()
     )
-
-
-def _warn(error: Exception) -> None:
-    gr.Warning(html.escape(explain(error)), duration=8)  # a toast is HTML

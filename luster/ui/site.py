@@ -1,0 +1,101 @@
+"""Putting the app together: the raters' routes, the owner's pages, and the guard before both."""
+
+from importlib import import_module
+from importlib.resources import files
+from importlib.util import find_spec
+from types import ModuleType
+
+import gradio as gr
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+
+from luster.arena.arena import Arena
+from luster.arena.limits import TooFast
+from luster.arena.problems import EXPECTED, explain
+from luster.ui.guard import STATIC, GradioRoutes, Guard, refusal, too_fast
+from luster.ui.owner import Owner
+from luster.ui.pages import PAGES
+from luster.ui.parts import panel
+from luster.ui.rendering import render
+from luster.ui.theme import THEME, plain_styles, style_element
+
+RATER_REQUEST_BYTES = 64_000
+OWNER_REQUEST_BYTES = 4_000_000  # far over any message, so that a long paste gets the rule's own words
+
+
+def page_modules() -> dict[str, ModuleType]:
+    return {path: import_module(f"luster.ui.{title.lower()}_page") for path, title in PAGES.items()}
+
+
+def build_site(arena: Arena, owner: Owner) -> Guard:
+    return Guard(_open_app(arena, owner), _owner_app(arena), owner, arena.address)
+
+
+def _open_app(arena: Arena, owner: Owner) -> FastAPI:
+    app, styles = _app(RATER_REQUEST_BYTES), plain_styles()
+    app.include_router(owner.routes())
+    if find_spec("luster.ui.rater_routes"):
+        app.include_router(import_module("luster.ui.rater_routes").routes(arena))
+    app.get(f"{STATIC}plain.css")(lambda: Response(styles, media_type="text/css"))
+    app.mount(f"{STATIC}fonts", StaticFiles(packages=[("gradio", "templates/frontend/static/fonts")]))
+    app.mount(STATIC, StaticFiles(packages=[(__package__, "public")]))
+    return app
+
+
+def _owner_app(arena: Arena) -> FastAPI:
+    app, modules = _app(OWNER_REQUEST_BYTES), page_modules()
+    blocks = gr.Blocks(title="LUSTER", analytics_enabled=False, fill_width=True)
+    for path, module in modules.items():
+        with blocks if path == "/" else blocks.route(PAGES[path], path) as page:
+            gr.Navbar(visible=False)
+            if path in ("/", "/simulator"):  # these redraw their masthead, with the count of labels
+                module.build(arena, page)
+            else:
+                panel("masthead", render("masthead", view=None, current=path))
+                with gr.Column(elem_id=f"page-{path[1:]}", elem_classes="page"):
+                    module.build(arena, page)
+        if hasattr(module, "routes"):
+            app.include_router(module.routes(arena))
+    # Each safety setting is spelled out, because one left out is read from the environment.
+    return gr.mount_gradio_app(
+        app,
+        blocks.queue(api_open=False),
+        "/",
+        ssr_mode=False,
+        mcp_server=False,
+        pwa=False,
+        enable_monitoring=False,
+        run_history=False,
+        show_error=False,
+        footer_links=[],
+        app_kwargs={"middleware": [Middleware(GradioRoutes)]},
+        theme=THEME,
+        head=style_element(),
+        favicon_path=str(files(__package__) / "public" / "icon.svg"),
+    )
+
+
+def _app(most_bytes: int) -> FastAPI:
+    def refuse(request: Request, error: Exception) -> Response:
+        if isinstance(error, TooFast):
+            return too_fast(request, error)
+        if isinstance(error, HTTPException):
+            return refusal(request, error.status_code, error.detail)
+        if isinstance(error, RequestValidationError):
+            [first, *_] = error.errors()
+            return refusal(request, 400, f"The request's {first['loc'][-1]} is wrong: {first['msg']}.")
+        return refusal(request, 400 if isinstance(error, EXPECTED) else 500, explain(error))
+
+    return FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,  # behind a proxy, the redirect would lead to the proxy's own target
+        middleware=[Middleware(RequestBodyLimitMiddleware, most_bytes)],
+        exception_handlers=dict.fromkeys(
+            (*EXPECTED, OSError, HTTPException, RequestValidationError, 500), refuse
+        ),
+    )
