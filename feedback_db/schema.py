@@ -143,6 +143,30 @@ CREATE TABLE exclusions (
     reason TEXT NOT NULL,
     PRIMARY KEY (rater, study)
 ) WITHOUT ROWID;
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    command TEXT NOT NULL,
+    folder TEXT NOT NULL,
+    background INTEGER NOT NULL,
+    stage TEXT NOT NULL DEFAULT 'training' CHECK (stage IN ('training', 'comparing')),
+    state TEXT NOT NULL,
+    activity TEXT NOT NULL DEFAULT '',
+    progress REAL NOT NULL DEFAULT 0,
+    paused_seconds REAL NOT NULL DEFAULT 0,
+    restarts INTEGER NOT NULL DEFAULT 0,
+    problem TEXT NOT NULL DEFAULT '',
+    samples TEXT NOT NULL DEFAULT '{}',
+    comparison TEXT NOT NULL DEFAULT '{}',
+    queued_at TEXT NOT NULL,
+    changed_at TEXT NOT NULL
+);
+CREATE TABLE job_points (
+    job_id INTEGER NOT NULL REFERENCES jobs ON DELETE CASCADE,
+    step INTEGER NOT NULL,
+    figures TEXT NOT NULL,
+    PRIMARY KEY (job_id, step)
+) WITHOUT ROWID;
 CREATE VIEW counted_labels AS
     SELECT labels.*, mode, system_a, system_b
     FROM labels JOIN comparisons ON comparisons.id = comparison_id

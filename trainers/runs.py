@@ -1,16 +1,18 @@
-"""What both trainers need: a resumable run, and several processes."""
+"""What the trainers need: a resumable run that shows as a job, and several processes."""
 
 import os
 import shutil
-from collections.abc import Iterable
-from pathlib import Path
+import time
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
 from accelerate import Accelerator
-from filelock import FileLock, Timeout
 
-from luster.home import home
+from luster.jobs.files import run_folder
+from luster.jobs.pausing import paused_seconds
+from luster.jobs.reporting import Reporter
+from luster.jobs.samples import Answer
 from luster.model.checkpoints import require_free_name
 from luster.model.hardware import best_device
 from luster.types import LusterError
@@ -31,20 +33,25 @@ def average_gradients(accelerator: Accelerator, parameters: Iterable[torch.nn.Pa
 
 
 class Run:
-    """The saved progress of the training that will make the checkpoint `name`."""
+    """The training that will make the checkpoint `name`: its saved progress, and its job.
+
+    Until it is closed, the process pauses while the app has replies to write, and the job's stop button
+    raises KeyboardInterrupt. Only the main process saves and reports.
+    """
 
     def __init__(self, name: str, identity: dict[str, Any], accelerator: Accelerator) -> None:
         require_free_name(name)
-        self.name, self.identity, self._is_main = name, identity, accelerator.is_main_process
-        self.folder: Path = home() / "runs" / name
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.name, self.identity, self.folder = name, identity, run_folder(name)
         self._file = self.folder / "progress.pt"
-        self._lock = FileLock(self.folder / "lock", timeout=0)
+        self._job = Reporter(name) if accelerator.is_main_process else None
         try:
-            if self._is_main:
-                self._lock.acquire()
-        except Timeout:
-            raise LusterError(f"Another process is already training {name}.") from None
+            self.folder.mkdir(parents=True, exist_ok=True)
+            resumed = self.resume() is not None  # a refusal must leave the job's recorded command as it is
+            if self._job:
+                self._job.begin("Preparing", resumed)
+        except BaseException:
+            self.close(finished=False)
+            raise
 
     def resume(self) -> dict[str, Any] | None:
         if not self._file.exists():
@@ -58,14 +65,37 @@ class Run:
         return saved["progress"]
 
     def save(self, progress: dict[str, Any]) -> None:
-        if self._is_main:
+        if self._job:
             partial = self._file.with_suffix(".partial")
             with partial.open("wb") as file:
                 torch.save({"identity": self.identity, "progress": progress}, file)
+                file.flush()
                 os.fsync(file.fileno())
             partial.replace(self._file)
+            self._job.note(restarts=0)
+
+    @staticmethod
+    def clock() -> float:
+        """Seconds, without those spent paused, so that chatting does not use up a run's minutes."""
+        return time.monotonic() - paused_seconds()
+
+    def activity(self, words: str) -> None:
+        """Name a long stretch that has no steps."""
+        if self._job:
+            self._job.note(activity=words)
+
+    def report(self, step: int, progress: float, figures: Mapping[str, Any]) -> None:
+        """After each step. `progress` runs from 0 to 1, and each number in `figures` gets a curve."""
+        if self._job:
+            self._job.step(step, progress, figures)
+
+    def sample(self, answer: Answer) -> None:
+        """Before each step. The first call, and then one now and again, answers the sample conversations."""
+        if self._job:
+            self._job.sample(answer)
 
     def close(self, finished: bool) -> None:
-        self._lock.release()
-        if self._is_main and (finished or not self._file.exists()):
-            shutil.rmtree(self.folder)
+        if self._job:
+            if finished or not self._file.exists():
+                shutil.rmtree(self.folder, ignore_errors=True)
+            self._job.close(finished)

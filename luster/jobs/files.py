@@ -1,0 +1,41 @@
+"""Where jobs keep their files, and how to tell that one is alive.
+
+A process shows that it is alive by holding a file lock. The operating system frees a lock however its
+holder ends, whereas a recorded process id can come to name some other program.
+"""
+
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from luster.home import home
+
+JOB_VARIABLE = "LUSTER_JOB"  # names the job in a process that the runner started
+_PROBE_SECONDS = 1.0
+
+
+def run_folder(name: str) -> Path:
+    """For an unfinished run's saves."""
+    return home() / "runs" / name
+
+
+def job_file(name: str, extension: str) -> Path:
+    (folder := home() / "jobs").mkdir(exist_ok=True)
+    return folder / f"{name.lower()}.{extension}"
+
+
+def job_lock(name: str) -> FileLock:
+    """Taking it waits a moment, because `is_held` takes it too."""
+    return FileLock(job_file(name, "lock"), timeout=_PROBE_SECONDS)
+
+
+def runner_lock() -> FileLock:
+    return job_lock("_runner")  # no checkpoint's name starts like this
+
+
+def is_held(lock: FileLock) -> bool:
+    try:
+        with lock.acquire(timeout=0):
+            return False
+    except Timeout:
+        return True
