@@ -19,6 +19,7 @@ from benchmarks.turns import Decoder, carried, conversations, through, turn_job
 from luster.model.backbone import load_merged, placed
 from luster.model.engine import Engine
 from luster.model.script import Job, Transcript
+from luster.model.steps import Steps
 from luster.model.vocabulary import Vocabulary
 from luster.types import Conversation, Exchange, State, Turn
 
@@ -32,13 +33,13 @@ ENGINE, GENERATE, LLAMA = "engine", "generate", "llama.cpp"
 class Contest(NamedTuple):
     model: PreTrainedModel
     vocabulary: Vocabulary
-    emotional: bool
+    steps: Steps
     decoders: dict[str, Decoder]
     number_type: str  # of the engine's products
     llama_note: str  # its build, or why it is not among the decoders
 
     def job(self, conversation: Conversation, previous: State) -> Job[Turn]:
-        return turn_job(self.vocabulary, self.emotional, conversation, previous)
+        return turn_job(self.vocabulary, self.steps, conversation, previous)
 
 
 def one_user(bench: Bench) -> Iterator[Figure]:
@@ -117,9 +118,7 @@ def _contest(bench: Bench, batch_size: int, slots: int) -> Iterator[Contest]:
             server = llama_cpp(bench.llama_server, model, vocabulary, slots)
             decoders[LLAMA], instructions = stack.enter_context(server)
             llama_note = f"built for {instructions}; "
-        contest = Contest(
-            model, vocabulary, bench.checkpoint.emotional, decoders, engine.number_type, llama_note
-        )
+        contest = Contest(model, vocabulary, bench.checkpoint.steps, decoders, engine.number_type, llama_note)
         for decode in decoders.values():
             decode([contest.job(each, {}) for each in conversations(bench.dialogues[-1].exchanges[:2])])
         yield contest

@@ -98,7 +98,7 @@ def _last_turns(checkpoint: Checkpoint, dialogues: Sequence[Sequence[Exchange]])
     for exchanges in dialogues:
         previous: State = {}
         for conversation in list(conversations(exchanges))[-2:]:
-            job = turn_job(engine.vocabulary, checkpoint.emotional, conversation, previous)
+            job = turn_job(engine.vocabulary, checkpoint.steps, conversation, previous)
             start = time.perf_counter()
             previous = carried(previous, engine.submit(job).result().result)
         times.append(1000 * (time.perf_counter() - start))

@@ -56,7 +56,7 @@ def supervised(bench: Bench) -> Iterator[Figure]:
     longest, model = context_length(model), get_peft_model(placed(model), lora)
     count, size = bench.scaled(DIALOGUES[gpu]), SUPERVISED_BATCH[gpu]
     examples = [
-        render(prepare(load_venues(), dialogue), vocabulary, bench.checkpoint.emotional, False, longest)
+        render(prepare(load_venues(), dialogue), vocabulary, bench.checkpoint.steps, False, longest)
         for dialogue in bench.dialogues[: count + 1]
     ]
     warm_up, examples = examples[:1], examples[1:]

@@ -6,6 +6,7 @@ from typing import Any
 from luster.model import turn_format
 from luster.model.engine import Engine
 from luster.model.script import Job, Script, Transcript
+from luster.model.steps import Steps
 from luster.model.vocabulary import Vocabulary
 from luster.systems.luster import read_context
 from luster.types import Conversation, Exchange, State, Turn
@@ -22,12 +23,10 @@ def conversations(exchanges: Sequence[Exchange]) -> Iterator[Conversation]:
         conversation = conversation.with_turn(Turn(response=exchange.turn.response))
 
 
-def turn_job(
-    vocabulary: Vocabulary, emotional: bool, conversation: Conversation, previous: State
-) -> Job[Turn]:
+def turn_job(vocabulary: Vocabulary, steps: Steps, conversation: Conversation, previous: State) -> Job[Turn]:
     def script() -> Script[Turn]:
-        turn = yield from read_context(load_venues(), conversation, emotional, previous)
-        return (yield from turn_format.reply(turn, emotional))
+        turn = yield from read_context(load_venues(), conversation, steps, previous)
+        return (yield from turn_format.reply(turn, steps))
 
     return Job(vocabulary.prefix(turn_format.history(conversation.messages)), script())
 

@@ -13,6 +13,7 @@ from luster.corpus.scripted.speech import casual, spoken_time
 from luster.corpus.unified import read_unified
 from luster.corpus.variation import vary
 from luster.grounding.check import find_faults
+from luster.model.steps import Steps
 from luster.model.turn_format import taught
 from luster.types import CONDUCTS, EMOTIONS, GENERAL, Act, Conversation, Dialogue, Exchange, Turn
 from luster.world.lookup import look_up
@@ -61,7 +62,7 @@ def test_scripted_replies_are_grounded_in_the_real_world_and_can_be_taught(venue
                 assert turn.database == look_up(venues, conversation, turn.domain, slots)
                 assert slots == {slot: venues.canonical(turn.domain, slot, slots[slot]) for slot in slots}
             assert not find_faults(venues, conversation, turn), turn.response
-            assert taught(turn, emotional=True)[-1][1].strip() == turn.response
+            assert taught(turn, Steps())[-1][1].strip() == turn.response
             conversation = conversation.with_turn(turn)
 
 
@@ -124,7 +125,7 @@ def assert_consistent(before, after):
         if old.booking:
             assert new.booking == new.database.booking
             assert new.booking.reference != old.booking.reference
-        taught(new, emotional=True)
+        taught(new, Steps())
 
 
 def test_variation_swaps_facts_in_every_field_at_once(venues, scripted):

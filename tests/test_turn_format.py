@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from luster.model import turn_format
 from luster.model.script import Answer
+from luster.model.steps import Steps
 from luster.systems.luster import read_context
 from luster.types import CONDUCTS, EMOTIONS, Act, Conversation, DatabaseResult, Message, Turn
 from luster.world.ontology import DOMAINS
@@ -30,8 +31,8 @@ def answer_anyhow(script, data):
 
 @given(st.data())
 def test_any_answers_make_a_well_formed_turn(venues, data):
-    context, asked = answer_anyhow(read_context(venues, HELLO, True, {}), data)
-    turn, more = answer_anyhow(turn_format.reply(context, True), data)
+    context, asked = answer_anyhow(read_context(venues, HELLO, Steps(), {}), data)
+    turn, more = answer_anyhow(turn_format.reply(context, Steps()), data)
     assert turn.emotion in EMOTIONS
     assert turn.conduct in CONDUCTS
     assert turn.actions
@@ -44,19 +45,19 @@ def test_any_answers_make_a_well_formed_turn(venues, data):
         assert not any(a != b and a.startswith(b) for a in ask.options for b in ask.options)
 
 
-@given(st.data(), st.booleans())
-def test_a_taught_turn_reads_back_as_itself(venues, data, emotional):
-    context, _ = answer_anyhow(read_context(venues, HELLO, emotional, {}), data)
-    turn, _ = answer_anyhow(turn_format.reply(context, emotional), data)
+@given(st.data(), st.builds(Steps, emotional=st.booleans()))
+def test_a_taught_turn_reads_back_as_itself(venues, data, steps):
+    context, _ = answer_anyhow(read_context(venues, HELLO, steps, {}), data)
+    turn, _ = answer_anyhow(turn_format.reply(context, steps), data)
     acts = [act._replace(value="x") if act.intent == "select" else act for act in turn.actions]
     acts = tuple({(act.intent, act.slot): act for act in acts}.values())
     turn = replace(turn, actions=acts, response=turn.draft)
     pairs = [
         pair
-        for pair in turn_format.taught(turn, emotional)
+        for pair in turn_format.taught(turn, steps)
         if pair[0].step in ("act", "value", "conduct", "response")
     ]
-    script = turn_format.reply(context, emotional)
+    script = turn_format.reply(context, steps)
     next(script)
     with pytest.raises(StopIteration) as finished:
         for _, text in pairs:
@@ -82,7 +83,7 @@ def test_the_text_of_a_turn():
         "excited", "attraction", state, DatabaseResult(2, entity), acts, "enthusiastic", response="Enjoy!"
     )
     assert "".join(
-        ask.cue + text + "¶" * (not ask.options) for ask, text in turn_format.taught(turn, True)
+        ask.cue + text + "¶" * (not ask.options) for ask, text in turn_format.taught(turn, Steps())
     ) == (
         "\nemotion: excited\ndomain: attraction\nstate: name:¶ type:; area: dontcare;"
         "\ndatabase: 2 found; name: ADC Theatre; type: theatre; area: unknown; entrance fee: unknown; "

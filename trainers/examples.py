@@ -16,6 +16,7 @@ from luster.corpus.scripted import scripted_dialogue
 from luster.corpus.variation import swap_facts, vary
 from luster.model import turn_format
 from luster.model.packed import Branch, Tree
+from luster.model.steps import Steps
 from luster.model.vocabulary import Vocabulary
 from luster.types import Dialogue, Exchange, Message
 from luster.world.venues import Venues
@@ -39,7 +40,7 @@ class Example(NamedTuple):
 
 
 def render(
-    dialogue: Dialogue, vocabulary: Vocabulary, emotional: bool, paper_mode: bool, longest: int
+    dialogue: Dialogue, vocabulary: Vocabulary, steps: Steps, paper_mode: bool, longest: int
 ) -> Example:
     """A prepared dialogue as one tree. Turns that would pass `longest` tokens are left out."""
     trunk, branches, targets, offset = list(vocabulary.prefix([])), list[Branch](), list[Target](), 0
@@ -49,7 +50,7 @@ def render(
         )
         trunk += vocabulary.encode(user)
         tokens, wanted = list[int](), list[Target]()
-        for ask, text in turn_format.taught(exchange.turn, emotional, paper_mode):
+        for ask, text in turn_format.taught(exchange.turn, steps, paper_mode):
             tokens += vocabulary.encode(ask.cue)
             for token in vocabulary.answer(ask, text):
                 if ask.step in STEPS and len(ask.options) != 1:
@@ -75,7 +76,7 @@ class Curriculum:
     dialogues: Sequence[Dialogue]
     venues: Venues
     vocabulary: Vocabulary
-    emotional: bool
+    steps: Steps
     paper_mode: bool
     scripted_share: float
     reply_share: float
@@ -135,4 +136,4 @@ class Curriculum:
             done = 0
 
     def example(self, prepared: Dialogue) -> Example:
-        return render(prepared, self.vocabulary, self.emotional, self.paper_mode, self.longest)
+        return render(prepared, self.vocabulary, self.steps, self.paper_mode, self.longest)

@@ -28,6 +28,7 @@ from luster.model.backbone import load_backbone, placed, save_adapter
 from luster.model.checkpoints import Checkpoint, register
 from luster.model.downloads import revision_of
 from luster.model.packed import branch_states
+from luster.model.steps import Steps
 from luster.model.vocabulary import Vocabulary
 from luster.types import LusterError
 from luster.world.venues import load_venues
@@ -48,7 +49,9 @@ def train(data: Path, name: str, settings: Settings, parent: Checkpoint | None =
     if settings.emotion and not any(exchange.turn.emotion for d in dialogues for exchange in d.exchanges):
         raise LusterError(f"{data} has no emotion labels to learn from. Train without them: --no-emotion.")
     corpus = {"dialogues": len(dialogues), "sha256": sha256(repr(dialogues).encode()).hexdigest()[:12]}
-    run = Run(name, asdict(settings) | {"corpus": corpus, "parent": parent and parent.id}, accelerator)
+    # The limits may change on resuming, so that a run can be cut short or extended.
+    identity = {key: value for key, value in asdict(settings).items() if key not in ("minutes", "epochs")}
+    run = Run(name, identity | {"corpus": corpus, "parent": parent and parent.id}, accelerator)
     checkpoint = None
     with ExitStack() as cleanup:
         cleanup.callback(lambda: run.close(finished=checkpoint is not None))
@@ -61,7 +64,7 @@ def train(data: Path, name: str, settings: Settings, parent: Checkpoint | None =
             dialogues,
             venues,
             vocabulary,
-            settings.emotion,
+            Steps(emotional=settings.emotion),
             settings.paper_mode,
             settings.scripted_share,
             settings.reply_share,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from luster.home import home
+from luster.model.steps import Steps
 from luster.types import LusterError
 
 FORMAT = 1
@@ -30,6 +31,7 @@ class Checkpoint:
     stacked: bool  # whether its adapter goes on top of the parent's, or replaces it
     created: str
     training: dict[str, Any]  # the data, settings and results that made it
+    kind: str = "luster"  # of System
 
     @property
     def name(self) -> str:
@@ -38,6 +40,10 @@ class Checkpoint:
     @property
     def id(self) -> str:
         return f"{self.name}@{self.hash}"
+
+    @property
+    def steps(self) -> Steps:
+        return Steps(self.kind, self.emotional)
 
     def stack(self) -> list["Checkpoint"]:
         """The checkpoints whose adapters make up this one, from the bottom."""
@@ -51,12 +57,13 @@ class Checkpoint:
         return [*parent.stack(), self]
 
     def verify(self) -> None:
-        if not (self.folder / WEIGHTS).exists() or _hash(self.folder) != self.hash:
+        if _hash(self.folder) != self.hash:
             raise LusterError(f"The weights of {self.name} in {self.folder} are missing or damaged.")
 
 
 def _hash(folder: Path) -> str:
-    return hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()[:12]
+    weights = b"".join(file.read_bytes() for file in sorted(folder.glob("*.safetensors")))
+    return hashlib.sha256(weights).hexdigest()[:12]
 
 
 def _folders() -> dict[str, Path]:
@@ -95,7 +102,7 @@ def require_free_name(name: str) -> None:
 
 def register(
     name: str,
-    write_adapter: Callable[[Path], None],
+    write_weights: Callable[[Path], None],
     *,
     backbone: str,
     revision: str | None,
@@ -103,16 +110,18 @@ def register(
     training: dict[str, Any],
     parent: Checkpoint | None = None,
     stacked: bool = False,
+    kind: str = "luster",
 ) -> Checkpoint:
     """Add a checkpoint. It appears whole or not at all."""
     require_free_name(name)
     (root := home() / "checkpoints").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home()) as scratch:
         (folder := Path(scratch) / name).mkdir()
-        write_adapter(folder)
+        write_weights(folder)
         record = {
             "format": FORMAT,
             "hash": _hash(folder),
+            "kind": kind,
             "backbone": backbone,
             "revision": revision,
             "emotional": emotional,
@@ -124,3 +133,20 @@ def register(
         (folder / _RECORD).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
         folder.rename(root / name)
     return find_checkpoint(name)
+
+
+def register_child(
+    name: str, write_weights: Callable[[Path], None], parent: Checkpoint, training: dict[str, Any]
+) -> Checkpoint:
+    """Add a checkpoint of the parent's kind, whose weights go on top of the parent's."""
+    return register(
+        name,
+        write_weights,
+        backbone=parent.backbone,
+        revision=parent.revision,
+        emotional=parent.emotional,
+        training=training,
+        parent=parent,
+        stacked=True,
+        kind=parent.kind,
+    )

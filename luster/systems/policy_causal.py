@@ -38,7 +38,7 @@ class CausalPolicy:
     def __init__(
         self, parent: Checkpoint, device: torch.device, rank: int, layer_share: float, context_tokens: int
     ) -> None:
-        self.venues, self.emotional, self.context_tokens = load_venues(), parent.emotional, context_tokens
+        self.venues, self.steps, self.context_tokens = load_venues(), parent.steps, context_tokens
         self._parent = parent
         model, self.vocabulary = load_merged(parent)
         self.width: int = model.get_output_embeddings().in_features
@@ -65,7 +65,7 @@ class CausalPolicy:
         for position, conversation in enumerate(conversations):
             prefix = self.vocabulary.prefix(turn_format.history(conversation.messages))
             if len(prefix) <= min(self.context_tokens, self.engine.context_length):
-                script = read_context(self.venues, conversation, self.emotional, {}, sampling.paper_mode)
+                script = read_context(self.venues, conversation, self.steps, {}, sampling.paper_mode)
                 tracking[self.engine.submit(Job(prefix, script))] = position
         replies = {}
         for job in as_completed(tracking):
@@ -128,7 +128,7 @@ class CausalPolicy:
     def _reply(
         self, tracking: Transcript[Turn], count: int, sampling: Sampling, seed: str
     ) -> list[Future[Transcript[Turn]]]:
-        scripts = (turn_format.reply(tracking.result, self.emotional, sampling) for _ in range(count))
+        scripts = (turn_format.reply(tracking.result, self.steps, sampling) for _ in range(count))
         seeds = random.Random(seed)
         return [self.engine.submit(Job(tracking.tokens, script, seeds.getrandbits(62))) for script in scripts]
 

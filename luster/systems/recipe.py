@@ -11,6 +11,8 @@ from luster.types import LusterError, System
 # By a checkpoint's kind: the function that makes a System of it, imported when it is needed.
 CHECKPOINT_KINDS = {
     "luster": "luster.systems.luster:Luster.load",
+    "delex": "luster.systems.luster:Luster.load",
+    "chitchat": "luster.systems.luster:Luster.load",
 }
 
 
