@@ -13,9 +13,10 @@ import torch
 from transformers import PreTrainedModel
 
 from benchmarks.bench import Bench, Figure, timed
-from benchmarks.generate import Generate
 from benchmarks.llama_cpp import llama_cpp
-from benchmarks.turns import Decoder, carried, conversations, through, turn_job
+from benchmarks.turns import Decoder, conversations, through
+from luster.baseline.generate import Generate
+from luster.baseline.turns import carried, turn_job
 from luster.model.backbone import load_merged, placed
 from luster.model.engine import Engine
 from luster.model.script import Job, Transcript

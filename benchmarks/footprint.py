@@ -19,7 +19,8 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 
 from benchmarks.bench import LOOPBACK, Bench, Figure, free_port, timed
-from benchmarks.turns import carried, conversations, turn_job
+from benchmarks.turns import conversations
+from luster.baseline.turns import carried, turn_job
 from luster.model.checkpoints import SHIPPED, Checkpoint, checkpoint_names, find_checkpoint
 from luster.model.script import Ask, Job, Script
 from luster.systems.luster import Luster

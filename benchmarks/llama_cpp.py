@@ -17,8 +17,8 @@ import torch
 from transformers import PreTrainedModel
 
 from benchmarks.bench import LOOPBACK, free_port
-from benchmarks.steps import accept, endings, token_limit
 from benchmarks.turns import Decoder
+from luster.baseline.steps import accept, endings, token_limit
 from luster.model.script import Job, Transcript
 from luster.model.vocabulary import Vocabulary
 from luster.model.walk import Walk

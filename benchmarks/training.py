@@ -17,8 +17,8 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from benchmarks.bench import Bench, Figure, timed
-from benchmarks.generate import Generate
 from benchmarks.turns import conversations
+from luster.baseline.generate import Generate
 from luster.corpus.lessons import prepare
 from luster.model import turn_format
 from luster.model.backbone import load_merged, placed

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 from benchmarks.__main__ import main
 from benchmarks.bench import Figure
-from benchmarks.generate import Generate
 from benchmarks.llama_cpp import llama_cpp
+from luster.baseline.generate import Generate
 from luster.model import reference, turn_format
 from luster.model.backbone import load_backbone
 from luster.model.script import Ask, Job

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from transformers import DynamicCache, GenerationConfig, PreTrainedModel
 
-from benchmarks.steps import accept, token_limit
+from luster.baseline.steps import accept, token_limit
 from luster.model.reference import cache_argument, context_length
 from luster.model.script import Job, Transcript
 from luster.model.vocabulary import Vocabulary
