@@ -34,6 +34,11 @@ def system_name(comparison: Comparison, side: Side) -> str:
     return comparison.system_a if side == "a" else comparison.system_b
 
 
+def system_to_load(comparison: Comparison, side: Side) -> str:
+    """In a study that is `name@hash`, which refuses a system that has changed since the study opened."""
+    return comparison.settings.get("checkpoints", {}).get(side) or system_name(comparison, side)
+
+
 def writing(attempts: Attempts) -> bool:
     return any(not attempt.problem for attempt in attempts.values())
 
@@ -51,6 +56,7 @@ class Answering:
             return dict(self._attempts.get(comparison_id, {}))
 
     def begin(self, author: Author, comparison: Comparison, message: UserMessage, side: Side) -> None:
+        """A side that was not addressed is only waited for, which keeps a blind study's timing blind."""
         self._note(comparison, message, side, Attempt())
         threading.Thread(target=self._answer, args=(author, comparison, message, side), daemon=True).start()
 
@@ -60,17 +66,19 @@ class Answering:
             self._changed.wait_for(lambda: not writing(self.attempts(comparison_id)))
 
     def _answer(self, author: Author, comparison: Comparison, message: UserMessage, side: Side) -> None:
+        wanted = side in sides_of(message)
         try:
             with self.replying.one():
                 turn = self._write(comparison, message, side)
-            self._store.add_reply(author, message.id, side, turn.to_json())
+            if wanted:
+                self._store.add_reply(author, message.id, side, turn.to_json())
         except Exception as error:
-            self._note(comparison, message, side, Attempt(problem=explain(error)))
+            self._note(comparison, message, side, Attempt(problem=explain(error)) if wanted else None)
         else:
             self._note(comparison, message, side, None)
 
     def _write(self, comparison: Comparison, message: UserMessage, side: Side) -> Turn:
-        name = system_name(comparison, side)
+        name = system_to_load(comparison, side)
         self._note(comparison, message, side, Attempt(loading=not self._loader.ready(name)))
         system = self._loader.system(name)
         self._note(comparison, message, side, Attempt())

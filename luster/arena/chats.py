@@ -10,13 +10,16 @@ from typing import NamedTuple
 from feedback_db import Author, Choice, Comparison, Mode, Side, Store, Thread, UserMessage
 from feedback_db.records import Json
 from feedback_db.rules import THREADS
-from luster.arena.answering import SIDES, Answering, sides_of, writing
+from luster.arena.answering import SIDES, Answering, sides_of, system_to_load, writing
+from luster.arena.limits import RateLimit, TooFast
 from luster.arena.loading import Loader
 from luster.types import EXPLORING, GREEDY, LusterError, require_sendable
 from luster.world.goals import draw_goal
 from luster.world.venues import load_venues
 
 DEFAULT_PAIR = ("luster-base-emotion", "luster-base")
+MESSAGES_A_MINUTE = 30  # from one person
+MOST_WAITING = 400  # replies, everyone's together
 _REMEMBERED = 60  # how many of a rater's newest comparisons the pages list
 
 
@@ -54,6 +57,7 @@ class Chats:
     def __init__(self, store: Store, loader: Loader) -> None:
         self.store, self.loader = store, loader
         self.answering = Answering(store, loader)
+        self._messages = RateLimit(MESSAGES_A_MINUTE, "messages")
         self._lock = threading.RLock()  # a double click or a second tab must not start a reply twice
 
     def start(self, author: Author, setup: Setup) -> int:
@@ -89,6 +93,9 @@ class Chats:
     def send(self, author: Author, comparison_id: int, text: str, to: Sequence[Side] = SIDES) -> None:
         """Save the message, then start its replies. `to` matters only with two chats."""
         require_sendable(text)
+        if self.answering.replying.count >= MOST_WAITING:
+            raise TooFast("Too many replies are waiting.", 30)
+        self._messages.take(author)
         with self._lock:
             mode = self.store.comparison(author, comparison_id).mode
             self.post(author, comparison_id, text.strip(), to if mode == "two_chats" else THREADS[mode])
@@ -117,7 +124,7 @@ class Chats:
     def resume(self, author: Author, comparison_id: int) -> None:
         """Get its systems ready, and start every reply that failed or that a restart cut short."""
         comparison = self.store.comparison(author, comparison_id)
-        self.loader.preload(comparison.system_a, comparison.system_b)
+        self.loader.preload(*(system_to_load(comparison, side) for side in SIDES))
         with self._lock:
             self._answer(author, comparison_id)
 

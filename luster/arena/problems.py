@@ -1,5 +1,6 @@
 """What to tell the user when something fails."""
 
+import errno
 import logging
 
 from feedback_db import StoreError
@@ -12,5 +13,7 @@ def explain(error: Exception) -> str:
     """A message for the page. A fault of ours also leaves its traceback in the terminal."""
     if isinstance(error, EXPECTED):
         return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "The disk is full, so this was not saved. Free some space, and try again."
     logging.getLogger("luster").error("Unexpected failure", exc_info=error)
     return f"Something went wrong ({type(error).__name__}). The app's terminal has the details."

@@ -24,6 +24,7 @@ watch("value", () => {
   if (chat !== shown.chat) {
     document.querySelector("#aside").scrollTop = 0;
     const address = new URL(location);
+    for (const side of "ab") address.searchParams.delete(side);
     address.searchParams.set("chat", chat);
     history.replaceState(null, "", address);
   }

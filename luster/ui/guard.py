@@ -32,6 +32,7 @@ _GRADIO_ROUTES = re.compile(
 _POLICY = "; frame-ancestors 'none'; form-action 'self'; base-uri 'self'"
 _OPEN_POLICY = f"default-src 'self'; style-src 'self' 'unsafe-inline'{_POLICY}"
 _OWNER_POLICY = f"default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:{_POLICY}"
+_OWN_SITE = ("none", "same-origin")
 _HEADERS = {"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"}
 
 
@@ -79,7 +80,9 @@ class Guard:
         if path.startswith(OPEN_PATHS):
             return self._too_fast(request) or self.open_app
         if await self.owner.made(request):
-            return self.owner_app
+            # A query chooses what a page opens, which is not for another site to say.
+            steered = request.headers.get("sec-fetch-site", "none") not in _OWN_SITE and request.query_params
+            return RedirectResponse(path, 303) if steered else self.owner_app
         if path in PAGES:
             return RedirectResponse(f"{SIGN_IN}?{urlencode({'then': path})}", 303)
         return refusal(request, 401, "This needs the owner's sign-in.")
@@ -100,7 +103,7 @@ class Guard:
         if site := headers.get("sec-fetch-site"):
             is_link = request.scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
             is_page = path in PAGES or path.startswith(OPEN_PATHS)
-            return site not in ("none", "same-origin") and not (is_link and is_page)
+            return site not in _OWN_SITE and not (is_link and is_page)
         # Browsers leave that header out over plain HTTP, except to loopback.
         own = (headers.get("host"), headers.get("x-forwarded-host"), self._public_host)
         return "origin" in headers and headers["origin"].partition("://")[2] not in filter(None, own)

@@ -1,5 +1,6 @@
 """Putting the app together: the raters' routes, the owner's pages, and the guard before both."""
 
+import warnings
 from importlib import import_module
 from importlib.resources import files
 from importlib.util import find_spec
@@ -61,6 +62,7 @@ def _owner_app(arena: Arena) -> FastAPI:
                     module.build(arena, page)
         if hasattr(module, "routes"):
             app.include_router(module.routes(arena))
+    warnings.filterwarnings("ignore", "SSR mode is not supported")  # Gradio says so even when it is off
     # Each safety setting is spelled out, because one left out is read from the environment.
     return gr.mount_gradio_app(
         app,

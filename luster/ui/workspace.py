@@ -14,6 +14,7 @@ from feedback_db import Author, Comparison, Side, StoreError
 from luster.arena.answering import SIDES
 from luster.arena.arena import Arena, View
 from luster.arena.chats import DEFAULT_PAIR, Setup, setup_of
+from luster.arena.problems import EXPECTED
 from luster.ui.cookies import BROWSER_COOKIE
 from luster.ui.parts import EVENT_OPTIONS, panel, warn
 from luster.ui.rendering import render
@@ -160,7 +161,7 @@ class Workspace(ABC):
         visit.author = self.arena.store.sign_in(request.cookies.get(BROWSER_COOKIE, ""))
         try:
             if not visit.chat:  # the page has just loaded, or is still waiting for its first goal
-                self._arrive(visit, dict(request.query_params).get("chat", ""))
+                self._arrive(visit, dict(request.query_params))
             action(visit)
         except Exception as error:
             warn(error)  # and go on, because this event has taken over the drawing of any streaming reply
@@ -191,17 +192,20 @@ class Workspace(ABC):
     def _recent(self, visit: Visit) -> list[Comparison]:
         return self.arena.chats.recent(visit.author, self.simulated)
 
-    def _arrive(self, visit: Visit, linked: str) -> None:
-        """Open the conversation that the address names, or else the newest, or else a new one."""
-        if re.fullmatch(r"[0-9]{1,15}", linked):
-            try:
-                return self._open(visit, int(linked))
-            except StoreError as error:
-                warn(error)
+    def _arrive(self, visit: Visit, query: dict[str, str]) -> None:
+        """Open the conversation or the pair that the address names, or else the newest, or else a new one."""
+        setup = self.chosen_setup({control: control.value for control in self.setup})
+        try:
+            if re.fullmatch(r"[0-9]{1,15}", query.get("chat", "")):
+                return self._open(visit, int(query["chat"]))
+            if "a" in query and "b" in query:
+                pair = setup._replace(system_a=query["a"], system_b=query["b"])
+                return self._open(visit, self.arena.chats.blank(visit.author, pair))
+        except EXPECTED as error:
+            warn(error)
         if recent := self._recent(visit):
             return self._open(visit, recent[0].id)
         self.arena.loader.preload(*DEFAULT_PAIR)  # which shows progress, if the goal needs a download
-        setup = self.chosen_setup({control: control.value for control in self.setup})
         self._open(visit, self.arena.chats.blank(visit.author, setup))
 
     def _open(self, visit: Visit, chat: int) -> None:
