@@ -19,7 +19,7 @@ _VERSION_1 = """
 CREATE TABLE raters (
     pseudonym TEXT PRIMARY KEY,
     token_hash TEXT UNIQUE,
-    participant TEXT UNIQUE
+    participant TEXT COLLATE NOCASE UNIQUE
 );
 CREATE TABLE comparisons (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -105,6 +105,7 @@ CREATE TABLE studies (
     name TEXT PRIMARY KEY,
     link TEXT NOT NULL UNIQUE,
     settings TEXT NOT NULL,
+    preview TEXT,
     plan TEXT,
     created_at TEXT NOT NULL,
     opened_at TEXT,
@@ -114,14 +115,12 @@ CREATE TABLE enrolments (
     study TEXT NOT NULL REFERENCES studies ON DELETE CASCADE,
     rater TEXT NOT NULL REFERENCES raters ON DELETE CASCADE,
     token_hash TEXT NOT NULL,
-    seat INTEGER,
+    seat INTEGER NOT NULL,
     consented_at TEXT NOT NULL,
-    seen_at TEXT NOT NULL,
     finished_at TEXT,
     completion_code TEXT NOT NULL,
     PRIMARY KEY (study, rater),
-    UNIQUE (study, token_hash),
-    UNIQUE (study, seat)
+    UNIQUE (study, token_hash)
 );
 CREATE INDEX enrolments_by_rater ON enrolments (rater);
 CREATE TABLE assignments (
@@ -166,6 +165,10 @@ CREATE TABLE job_points (
     step INTEGER NOT NULL,
     figures TEXT NOT NULL,
     PRIMARY KEY (job_id, step)
+) WITHOUT ROWID;
+CREATE TABLE judge_answers (
+    request TEXT PRIMARY KEY,
+    answer TEXT NOT NULL
 ) WITHOUT ROWID;
 CREATE VIEW counted_labels AS
     SELECT labels.*, mode, system_a, system_b

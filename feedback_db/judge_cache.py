@@ -1,0 +1,22 @@
+"""What judges have answered, by a hash of the request. The request itself is not kept."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from feedback_db.rows import insert
+from feedback_db.store import Store
+
+
+def cached_answers(store: Store, requests: Iterable[str]) -> dict[str, Any]:
+    with store.connections.reading() as db:
+        rows = db.execute(
+            "SELECT request, answer FROM judge_answers WHERE request IN (SELECT value FROM json_each(?))",
+            [json.dumps(list(requests))],
+        )
+        return {request: json.loads(answer) for request, answer in rows}
+
+
+def cache_answer(store: Store, request: str, answer: Any) -> None:
+    with store.connections.writing() as db:
+        insert(db, "judge_answers", replace=True, request=request, answer=json.dumps(answer))
