@@ -10,16 +10,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
-import tomlkit
-from filelock import FileLock
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
-from tomlkit.exceptions import TOMLKitError
+from pydantic import Field, field_validator
 
-from luster.home import home
+from luster.settings import Entry, place_of, read_section
 from luster.types import LusterError
 
 if TYPE_CHECKING:
@@ -27,6 +23,7 @@ if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionMessage
 
 CONNECT_SECONDS = 5
+_OPTIONAL = ("temperature", "seed", "max_tokens", "response_format")
 _QUOTED_CHARACTERS = 200  # of what a server says about an error
 
 
@@ -36,18 +33,14 @@ class EndpointError(LusterError):
         self.kind = kind  # a few words, by which failures are counted
 
 
-class Endpoint(BaseModel):
-    # Errors leave out what was given, in case it is a key in the wrong place.
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", str_strip_whitespace=True, hide_input_in_errors=True
-    )
-
+class Endpoint(Entry):
     url: str
     model: str = Field(min_length=1)
     key_variable: str | None = None  # the environment variable that holds the key
     timeout: float = Field(60, gt=0, le=3600)  # seconds of silence, in each attempt
     retries: int = Field(2, ge=0, le=10)  # after a 429, a 5xx or a time-out
     concurrency: int = Field(8, ge=1, le=256)
+    plain: bool = False  # for a model that refuses a temperature, a length limit or a response schema
 
     @field_validator("url")
     @classmethod
@@ -66,18 +59,6 @@ class Endpoint(BaseModel):
             raise ValueError("it should be the name of an environment variable, in capitals, and not the key")
         return name or None
 
-    @classmethod
-    def checked(cls, fields: Any, place: str) -> Self:
-        """From a user's settings. `place` starts the message when they are wrong."""
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            setting, cause = "".join(map(str, problem["loc"])), problem["msg"].removeprefix("Value error, ")
-            if problem["type"] == "extra_forbidden":
-                cause = f"there is no such setting, only {', '.join(cls.model_fields)}"
-            raise LusterError(": ".join(filter(None, (place, setting, cause))) + ".") from None
-
     def key(self) -> str:
         """Empty for a server that needs none. OPENAI_API_KEY goes unasked to OpenAI alone."""
         variable = self.key_variable or ("OPENAI_API_KEY" if self._is_openai() else None)
@@ -89,7 +70,9 @@ class Endpoint(BaseModel):
     def chat(self, messages: Sequence[Any], **request: Any) -> ChatCompletionMessage:
         """One Chat Completions call. `request` is passed on: temperature, tools and the like."""
         with self._calling() as client:
-            completion = client.chat.completions.create(model=self.model, messages=list(messages), **request)
+            completion = client.chat.completions.create(
+                model=self.model, messages=list(messages), **self._accepted(request)
+            )
             message = completion.choices[0].message
             if message.refusal or completion.choices[0].finish_reason == "content_filter":
                 raise EndpointError(f"{self.model} refused to answer.", "refused")
@@ -102,12 +85,15 @@ class Endpoint(BaseModel):
         with (
             self._calling() as client,
             client.chat.completions.create(
-                model=self.model, messages=list(messages), stream=True, **request
+                model=self.model, messages=list(messages), stream=True, **self._accepted(request)
             ) as chunks,
         ):
             for chunk in chunks:
                 if chunk.choices and (piece := chunk.choices[0].delta.content):
                     yield piece
+
+    def _accepted(self, request: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in request.items() if not (self.plain and name in _OPTIONAL)}
 
     def _is_openai(self) -> bool:
         parts = urlsplit(self.url)
@@ -160,14 +146,10 @@ def _client(endpoint: Endpoint, key: str) -> OpenAI:
     )
 
 
-def endpoints_file() -> Path:
-    return home() / "endpoints.toml"
-
-
 def list_endpoints() -> dict[str, Endpoint]:
     return {
-        name: Endpoint.checked(fields, f"{endpoints_file()}, [{name}]")
-        for name, fields in _document().unwrap().items()
+        name: Endpoint.checked(fields, place_of("endpoints", name))
+        for name, fields in read_section("endpoints").items()
     }
 
 
@@ -179,39 +161,3 @@ def find_endpoint(name: str) -> Endpoint:
             "Add one with `luster endpoints add`."
         )
     return endpoints[name]
-
-
-def save_endpoint(name: str, endpoint: Endpoint) -> None:
-    """Add it, or replace the one of that name."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
-        raise LusterError(
-            f"{name!r} cannot name an endpoint: use up to 64 letters, digits, '.', '_' and '-'."
-        )
-    with _editing() as document:
-        document[name] = endpoint.model_dump(exclude_defaults=True)
-
-
-def remove_endpoint(name: str) -> None:
-    with _editing() as document:
-        if document.pop(name, None) is None:
-            raise LusterError(f"There is no endpoint called {name!r}.")
-
-
-def _document() -> tomlkit.TOMLDocument:
-    path = endpoints_file()
-    try:
-        return tomlkit.parse(path.read_text("utf-8-sig") if path.exists() else "")
-    except UnicodeDecodeError:
-        raise LusterError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    except TOMLKitError as error:
-        raise LusterError(f"{path} is not TOML: {error}") from None
-
-
-@contextmanager
-def _editing() -> Iterator[tomlkit.TOMLDocument]:
-    """The user's comments and order are kept."""
-    path = endpoints_file()
-    with FileLock(path.with_suffix(".lock")):
-        yield (document := _document())
-        (partial := path.with_suffix(".partial")).write_text(document.as_string(), "utf-8")
-        partial.replace(path)

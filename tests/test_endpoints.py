@@ -5,7 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from luster.cli import main
-from luster.endpoints import Endpoint, EndpointError, endpoints_file, find_endpoint, list_endpoints
+from luster.endpoints import Endpoint, EndpointError, find_endpoint, list_endpoints
+from luster.settings import settings_file
 from luster.types import LusterError
 from tests.stand_in import SILENCE, completion, stand_in
 
@@ -18,14 +19,14 @@ def luster(*arguments):
 
 
 def test_endpoints_are_added_listed_and_removed_and_comments_are_kept(fresh_home):
-    endpoints_file().write_bytes(
-        b'\xef\xbb\xbf# Mine\r\n[one]\r\nurl = "http://127.0.0.1:1/v1"\r\nmodel = "m"\r\n'
+    settings_file().write_bytes(
+        b'\xef\xbb\xbf# Mine\r\n[endpoints.one]\r\nurl = "http://127.0.0.1:1/v1"\r\nmodel = "m"\r\n'
     )
     assert luster("add", "two.5", "--url", "http://127.0.0.1:2/v1/", "--model", "n").exit_code == 0
     listed = json.loads(luster("list", "--json").stdout)
     assert [(each["name"], each["url"][-5:]) for each in listed] == [("one", ":1/v1"), ("two.5", ":2/v1")]
     assert luster("remove", "two.5").exit_code == 0
-    assert "# Mine" in endpoints_file().read_text()
+    assert "# Mine" in settings_file().read_text()
     with pytest.raises(LusterError, match="There are: one"):
         find_endpoint("two.5")
 
@@ -40,8 +41,8 @@ def test_endpoints_are_added_listed_and_removed_and_comments_are_kept(fresh_home
     ],
 )
 def test_a_key_among_the_settings_is_refused_and_not_repeated(fresh_home, line):
-    endpoints_file().write_text(f'[mine]\nmodel = "m"\n{line}\n')
-    with pytest.raises(LusterError, match=r"endpoints.toml, \[mine\]") as refusal:
+    settings_file().write_text(f'[endpoints.mine]\nmodel = "m"\n{line}\n')
+    with pytest.raises(LusterError, match=r"settings.toml, \[endpoints.mine\]") as refusal:
         list_endpoints()
     assert KEY not in "".join(traceback.format_exception(refusal.value))
 
@@ -93,3 +94,13 @@ def test_a_missing_key_is_named_before_any_call():
     with stand_in(lambda request: "Hi") as server, pytest.raises(EndpointError, match="NOT_SET"):
         Endpoint(url=server.url, model="m", key_variable="NOT_SET").chat(HELLO)
     assert not server.seen
+
+
+def test_a_plain_endpoint_is_spared_what_it_would_refuse():
+    with stand_in(lambda request: "Hi") as server:
+        for plain in (False, True):
+            Endpoint(url=server.url, model="m", plain=plain).chat(HELLO, temperature=0, tools=[])
+    assert [set(request) - {"model", "messages"} for _, request in server.seen] == [
+        {"temperature", "tools"},
+        {"tools"},
+    ]

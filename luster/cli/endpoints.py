@@ -20,13 +20,16 @@ def command() -> None:
 @click.option("--timeout", type=float, help="Seconds to wait in each attempt.  [default: 60]")
 @click.option("--retries", type=int, help="After a 429, a 5xx or a time-out.  [default: 2]")
 @click.option("--concurrency", type=int, help="Calls at a time.  [default: 8]")
+@click.option("--plain", is_flag=True, help="Send no temperature, length limit or response schema.")
 def add(name: str, **given: Any) -> None:
     """Add an endpoint, or replace the one called NAME. Nothing is sent to it until it is used."""
-    from luster.endpoints import Endpoint, endpoints_file, save_endpoint
+    from luster.endpoints import Endpoint
+    from luster.settings import save_entry, settings_file
 
     fields = {key: value for key, value in given.items() if value is not None}
-    save_endpoint(name, Endpoint.checked(fields, "The endpoint was not saved"))
-    click.echo(f"Saved {name} in {endpoints_file()}.")
+    endpoint = Endpoint.checked(fields, "The endpoint was not saved")
+    save_entry("endpoints", name, endpoint.model_dump(exclude_defaults=True))
+    click.echo(f"Saved {name} in {settings_file()}.")
 
 
 @command.command("list")
@@ -46,7 +49,7 @@ def list_(as_json: bool) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Forget an endpoint."""
-    from luster.endpoints import remove_endpoint
+    from luster.settings import remove_entry
 
-    remove_endpoint(name)
+    remove_entry("endpoints", name)
     click.echo(f"Removed {name}.")
