@@ -23,6 +23,7 @@ ROWS = {
     "supervised": "benchmarks.training:supervised",
     "ppo": "benchmarks.training:ppo_samples",
     "log-probabilities": "benchmarks.training:log_probability_gap",
+    "background": "benchmarks.background:replies_while_training",
     "long": "benchmarks.footprint:long_conversations",
     "start-up": "benchmarks.footprint:start_up",
     "memory": "benchmarks.footprint:memory",

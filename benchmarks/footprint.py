@@ -39,8 +39,8 @@ def long_conversations(bench: Bench) -> Iterator[Figure]:
     filler = [exchange for dialogue in bench.dialogues[::-1] for exchange in dialogue.exchanges][
         : LATE - EARLY
     ]
-    early = _in_new_process(_last_turns, bench.checkpoint, endings)
-    late = _in_new_process(_last_turns, bench.checkpoint, [(*filler, *ending) for ending in endings])
+    early = in_new_process(_last_turns, bench.checkpoint, endings)
+    late = in_new_process(_last_turns, bench.checkpoint, [(*filler, *ending) for ending in endings])
     yield Figure(f"Time at turn {LATE}, median", late[0], "ms", f"at turn {EARLY}", early[0])
     yield Figure(f"Memory at turn {LATE}", late[1], "MB", f"at turn {EARLY}", early[1])
 
@@ -78,13 +78,13 @@ def start_up(bench: Bench) -> Iterator[Figure]:
 
 def memory(bench: Bench) -> Iterator[Figure]:
     shipped = [each for each in map(find_checkpoint, checkpoint_names()) if each.folder.parent == SHIPPED]
-    loaded, filled = _in_new_process(_every_system, shipped or [bench.checkpoint])
+    loaded, filled = in_new_process(_every_system, shipped or [bench.checkpoint])
     note = ", ".join(checkpoint.name for checkpoint in shipped or [bench.checkpoint])
     yield Figure("Memory, every shipped system", loaded, "MB", "the limit", MEMORY_LIMIT_MB, 1, note=note)
     yield Figure("The same, with every cache full", filled, "MB", "the limit", MEMORY_LIMIT_MB, 1)
 
 
-def _in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 

@@ -48,7 +48,7 @@ class Run:
             self.folder.mkdir(parents=True, exist_ok=True)
             resumed = self.resume() is not None  # a refusal must leave the job's recorded command as it is
             if self._job:
-                self._job.begin("Preparing", resumed)
+                self._job.begin("Preparing", "training", afresh=not resumed)
         except BaseException:
             self.close(finished=False)
             raise

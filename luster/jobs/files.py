@@ -12,6 +12,7 @@ from luster.home import home
 
 JOB_VARIABLE = "LUSTER_JOB"  # names the job in a process that the runner started
 _PROBE_SECONDS = 1.0
+_LOG_BYTES = 20_000
 
 
 def run_folder(name: str) -> Path:
@@ -39,3 +40,13 @@ def is_held(lock: FileLock) -> bool:
             return False
     except Timeout:
         return True
+
+
+def log_lines(name: str) -> list[str]:
+    """The end of what a queued job printed, with each progress bar as it last stood."""
+    if not (file := job_file(name, "log")).exists():
+        return []
+    with file.open("rb") as log:
+        log.seek(max(file.stat().st_size - _LOG_BYTES, 0))
+        lines = log.read().decode("utf-8", "replace").split("\n")
+    return [last for line in lines if (last := line.rstrip().rpartition("\r")[2])]

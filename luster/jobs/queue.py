@@ -46,6 +46,7 @@ def submit(jobs: Jobs, name: str, command: Sequence[str]) -> None:
 
 
 def stop(jobs: Jobs, name: str) -> None:
+    settle(jobs)
     job = find_job(jobs, name)
     if job.state not in UNDER_WAY:
         raise LusterError(f"{job.name} is not queued or running.")
@@ -55,6 +56,7 @@ def stop(jobs: Jobs, name: str) -> None:
 
 def resume(jobs: Jobs, name: str) -> None:
     """Queue a stopped or failed job again. It goes on from its last save."""
+    settle(jobs)
     job = find_job(jobs, name)
     if job.stage == "training" and not job.command:
         raise LusterError(f"Another program started {job.name}. Run that program again to resume it.")
@@ -66,6 +68,7 @@ def resume(jobs: Jobs, name: str) -> None:
 
 def remove(jobs: Jobs, name: str) -> None:
     """Forget a job, with its log and its unfinished work. A checkpoint that it made stays."""
+    settle(jobs)
     job = find_job(jobs, name)
     if job.state in UNDER_WAY:
         raise LusterError(f"{job.name} is {job.state}. Stop it first.")

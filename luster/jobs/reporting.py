@@ -17,12 +17,12 @@ from typing import Any
 from filelock import Timeout
 
 from feedback_db import StoreError
-from feedback_db.jobs import Jobs
+from feedback_db.jobs import Jobs, Stage
 from feedback_db.rows import now
 from luster.feedback import open_store
 from luster.jobs.files import JOB_VARIABLE, job_lock
 from luster.jobs.pausing import giving_way, paused_seconds
-from luster.jobs.queue import stage_done
+from luster.jobs.queue import find_job, stage_done
 from luster.jobs.samples import Answer, sample_replies
 from luster.types import LusterError
 
@@ -41,26 +41,28 @@ class Reporter:
         self._pending: dict[str, list[float]] = defaultdict(list)
         self._plotted = self._sampled = -math.inf
         self._paused_before = -paused_seconds()
+        self._samples: dict[str, dict[str, str]] = {}
         self._begun = False
         try:
             self._cleanup.enter_context(job_lock(name))
         except Timeout:
             raise LusterError(f"Another process is already training {name}.") from None
 
-    def begin(self, activity: str, resumed: bool) -> None:
-        fields = {"state": "running", "activity": activity, "problem": "", "background": self._background}
+    def begin(self, activity: str, stage: Stage, afresh: bool = False) -> None:
+        fields: dict[str, Any] = {"state": "running", "stage": stage, "activity": activity, "problem": ""}
         if self._background:
             if not self._jobs.change(self._name, ("queued", "starting"), **fields):
                 raise KeyboardInterrupt  # it was stopped while it started
         else:
-            if not resumed:
+            if afresh:
                 self._jobs.remove(self._name)
-            fields |= {"command": _own_command(), "folder": str(Path.cwd()), "stage": "training"}
-            if not self._jobs.add(self._name, **fields):
-                self._jobs.change(self._name, queued_at=now(), **fields)
-        job = self._jobs.find(self._name)
-        self._samples = job.samples if job else {}
-        self._paused_before += job.paused_seconds if job else 0
+            self._jobs.add(self._name, command=[], folder="", background=False, **fields)
+            if stage == "training":
+                fields |= {"command": _own_command(), "folder": str(Path.cwd())}
+            self._jobs.change(self._name, queued_at=now(), background=False, **fields)
+        job = find_job(self._jobs, self._name)
+        self._samples = job.samples
+        self._paused_before += job.paused_seconds
         self._begun = True
         self._cleanup.enter_context(giving_way())
         if threading.current_thread() is threading.main_thread():

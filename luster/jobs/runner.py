@@ -13,7 +13,7 @@ from filelock import Timeout
 from feedback_db.jobs import Job, Jobs
 from luster.cli import Command
 from luster.feedback import open_store
-from luster.jobs.files import JOB_VARIABLE, is_held, job_file, job_lock, runner_lock
+from luster.jobs.files import JOB_VARIABLE, is_held, job_file, job_lock, log_lines, runner_lock
 from luster.jobs.queue import PYTHON, WORKING, has_work, recover, settle
 
 _POLL_SECONDS = 0.5
@@ -107,7 +107,7 @@ def _wait(jobs: Jobs, job: Job, process: subprocess.Popen[bytes]) -> None:
 
 
 def _last_words(job: Job) -> str:
-    lines = job_file(job.name, "log").read_text("utf-8", "replace").strip().splitlines()
+    lines = log_lines(job.name)
     return lines[-1].removeprefix("Error: ") if lines else "It ended without a word."
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
+from luster.jobs.pausing import give_way
 from luster.model.engine.int8 import kernels
 from luster.model.engine.int8.kernels import BLOCK_ROWS, Batch, Buffers, Model, Scratch, Step
 from luster.model.engine.int8.simd import LANES, TILE_ROWS
@@ -25,6 +26,7 @@ from luster.model.engine.network import (
 
 PASS_ROWS = 576
 _SPAN_ROWS = 16
+_ROWS_A_PAUSE = 64
 _HELPERS = ThreadPoolExecutor(thread_name_prefix="luster-kernels")
 _PROCESSORS = threading.Lock()  # two engines take turns, as each pass uses every core
 
@@ -148,12 +150,15 @@ class Int8Network:
         repeats[: kernels.ROUND_GATED + 1], repeats[kernels.ATTEND] = -(-rows // TILE_ROWS), len(spans)
         plan = plan.copy()
         plan[:, -1] *= repeats[plan[:, 0]]
-        claimed, done = _zeros(2, LANES, dtype=np.int64)  # on cache lines of their own
-        work = partial(kernels.work, plan, claimed, done, self._model, batch, self._buffers)
-        with _PROCESSORS:
-            for scratch in self._scratches[1:]:
-                _HELPERS.submit(work, scratch)
-            work(self._scratches[0])
+        # A full pass takes as long as a whole reply, so a job must be able to pause within it.
+        for part in np.array_split(plan, min(1 + rows // _ROWS_A_PAUSE, len(plan))):
+            give_way()
+            claimed, done = _zeros(2, LANES, dtype=np.int64)  # on cache lines of their own
+            work = partial(kernels.work, part, claimed, done, self._model, batch, self._buffers)
+            with _PROCESSORS:
+                for scratch in self._scratches[1:]:
+                    _HELPERS.submit(work, scratch)
+                work(self._scratches[0])
 
 
 def _floats(tensor: torch.Tensor) -> np.ndarray:
