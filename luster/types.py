@@ -108,6 +108,7 @@ class Conversation:
     offered: tuple[Offer, ...] = ()
     bookings: tuple[Booking, ...] = ()  # the ledger
     seed: int = 0  # fixes references, cars and which booking slots are taken
+    refusals: bool = True  # whether any booking slot is taken
 
     def with_user(self, text: str) -> Self:
         return replace(self, messages=(*self.messages, Message("user", text)))

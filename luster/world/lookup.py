@@ -39,7 +39,7 @@ def with_booking(
     ledger = (old for old in conversation.bookings if (old.entity, old.details) == (found.entity, details))
     if made := next(ledger, None) or _quoted_booking(venues, conversation, found.entity, details):
         return replace(found, status="made", booking=made)
-    if is_taken(conversation.seed, domain, details):
+    if conversation.refusals and is_taken(conversation.seed, domain, details):
         return replace(found, status="unavailable")
     booking = provisional_booking(conversation.seed, found.entity, details)
     return replace(found, status="available", booking=booking)
