@@ -2,10 +2,12 @@
 
 import re
 import secrets
+from urllib.parse import quote
 
 from starlette.requests import HTTPConnection
 
 BROWSER_COOKIE, OWNER_COOKIE = "luster_rater", "luster_owner"
+ORIGIN_COOKIE = "luster_origin"  # the address at which the owner signed in, as their browser saw it
 BROWSER_SECONDS = 400 * 24 * 3600  # the longest that browsers allow
 
 
@@ -20,4 +22,4 @@ def browser_token(request: HTTPConnection) -> str:
 def cookie_header(request: HTTPConnection, name: str, value: str, seconds: int) -> str:
     headers = request.headers
     over_tls = headers.get("x-forwarded-proto") == "https" or headers.get("origin", "").startswith("https:")
-    return f"{name}={value}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{'; Secure' * over_tls}"
+    return f"{name}={quote(value)}; Max-Age={seconds}; Path=/; HttpOnly; SameSite=Lax{'; Secure' * over_tls}"

@@ -4,15 +4,16 @@ The two apps share no route, so a page or a handler cannot be left open by forge
 """
 
 import re
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
 from starlette.datastructures import MutableHeaders
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from luster.arena.limits import RateLimit, TooFast
-from luster.ui.cookies import BROWSER_COOKIE, BROWSER_SECONDS, browser_token, cookie_header
+from luster.ui.cookies import BROWSER_COOKIE, BROWSER_SECONDS, ORIGIN_COOKIE, browser_token, cookie_header
 from luster.ui.owner import SIGN_IN, Owner
 from luster.ui.pages import PAGES
 from luster.ui.peers import is_loopback
@@ -20,6 +21,8 @@ from luster.ui.rendering import render
 
 STATIC = "/public/"
 OPEN_PATHS = ("/rate/", STATIC, SIGN_IN)
+OPEN_REQUEST_BYTES = 64_000
+OWNER_REQUEST_BYTES = 4_000_000  # far over any message, so that a long paste gets the rule's own words
 REQUESTS_A_MINUTE = 600  # from one browser
 BROWSERS_A_MINUTE = 300  # from one address, which may be a whole campus
 
@@ -76,13 +79,15 @@ class Guard:
     async def _app_for(self, request: HTTPConnection) -> ASGIApp:
         path = request.scope["path"]
         if path.startswith(STATIC):
-            return self.open_app
+            return _limited(request, self.open_app, 0)
         if path.startswith(OPEN_PATHS):
-            return self._too_fast(request) or self.open_app
+            return self._too_fast(request) or _limited(request, self.open_app, OPEN_REQUEST_BYTES)
         if await self.owner.made(request):
             # A query chooses what a page opens, which is not for another site to say.
             steered = request.headers.get("sec-fetch-site", "none") not in _OWN_SITE and request.query_params
-            return RedirectResponse(path, 303) if steered else self.owner_app
+            if steered:
+                return RedirectResponse(path, 303)
+            return _limited(request, self.owner_app, OWNER_REQUEST_BYTES)
         if path in PAGES:
             return RedirectResponse(f"{SIGN_IN}?{urlencode({'then': path})}", 303)
         return refusal(request, 401, "This needs the owner's sign-in.")
@@ -116,9 +121,13 @@ class GradioRoutes:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope["path"]
+        request, path = HTTPConnection(scope), scope["path"]
+        # Gradio writes its own address into the page, and a proxy may not say what that is.
+        scheme, _, host = unquote(request.cookies.get(ORIGIN_COOKIE, "")).partition("://")
+        if host:
+            MutableHeaders(scope=scope).update({"X-Forwarded-Proto": scheme, "X-Forwarded-Host": host})
         is_used = (path.rstrip("/") or "/") in PAGES or _GRADIO_ROUTES.fullmatch(path)
-        app = self.app if is_used else refusal(HTTPConnection(scope), 404, "There is no such page.")
+        app = self.app if is_used else refusal(request, 404, "There is no such page.")
         await app(scope, receive, send)
 
 
@@ -133,6 +142,12 @@ def too_fast(request: HTTPConnection, error: TooFast) -> Response:
     response = refusal(request, 429, str(error))
     response.headers["Retry-After"] = str(error.seconds)
     return response
+
+
+def _limited(request: HTTPConnection, app: ASGIApp, most_bytes: int) -> ASGIApp:
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        return refusal(request, 413, f"The request is over the limit of {most_bytes:,} bytes.")
+    return RequestBodyLimitMiddleware(app, most_bytes)  # for a body that does not say its length
 
 
 def _address_of(request: HTTPConnection) -> str:

@@ -12,7 +12,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from luster.home import home
 from luster.types import LusterError
-from luster.ui.cookies import OWNER_COOKIE, browser_token, cookie_header
+from luster.ui.cookies import ORIGIN_COOKIE, OWNER_COOKIE, browser_token, cookie_header
 from luster.ui.pages import PAGES
 from luster.ui.peers import is_owners_program, looks_direct
 from luster.ui.rendering import render
@@ -45,7 +45,7 @@ class Owner:
     async def made(self, request: HTTPConnection) -> bool:
         """Whether the owner made this request."""
         token = browser_token(request)
-        if _same(request.cookies.get(OWNER_COOKIE, ""), self._session(token)):
+        if self._is_signed_in(request):
             return True
         if not (self.private and looks_direct(request)):
             return False
@@ -59,7 +59,7 @@ class Owner:
 
         @router.get(SIGN_IN)
         def ask(request: Request, then: str = "/") -> Response:
-            signed_in = _same(request.cookies.get(OWNER_COOKIE, ""), self._session(browser_token(request)))
+            signed_in = self._is_signed_in(request)
             return HTMLResponse(render("sign_in", then=then, wrong=False, signed_in=signed_in))
 
         @router.post(SIGN_IN)
@@ -68,15 +68,20 @@ class Owner:
         ) -> Response:
             if not _same(key.strip(), self.key):
                 return HTMLResponse(render("sign_in", then=then, wrong=True, signed_in=False), 401)
-            session = self._session(browser_token(request))
-            cookie = cookie_header(request, OWNER_COOKIE, session, _SESSION_SECONDS)
-            return RedirectResponse(then if then in PAGES else "/", 303, {"Set-Cookie": cookie})
+            response = RedirectResponse(then if then in PAGES else "/", 303)
+            session, origin = self._session(browser_token(request)), request.headers.get("origin", "")
+            for name, value in ((OWNER_COOKIE, session), (ORIGIN_COOKIE, origin)):
+                response.headers.append("Set-Cookie", cookie_header(request, name, value, _SESSION_SECONDS))
+            return response
 
         @router.post(f"{SIGN_IN}/out")
         def sign_out(request: Request) -> Response:
             return RedirectResponse(SIGN_IN, 303, {"Set-Cookie": cookie_header(request, OWNER_COOKIE, "", 0)})
 
         return router
+
+    def _is_signed_in(self, request: HTTPConnection) -> bool:
+        return _same(request.cookies.get(OWNER_COOKIE, ""), self._session(browser_token(request)))
 
     def _session(self, token: str) -> str:
         """It holds for one browser and one key, so it outlives a restart, and a new key ends it."""

@@ -11,7 +11,6 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
@@ -25,9 +24,6 @@ from luster.ui.parts import panel
 from luster.ui.rendering import render
 from luster.ui.theme import THEME, plain_styles, style_element
 
-RATER_REQUEST_BYTES = 64_000
-OWNER_REQUEST_BYTES = 4_000_000  # far over any message, so that a long paste gets the rule's own words
-
 
 def page_modules() -> dict[str, ModuleType]:
     return {path: import_module(f"luster.ui.{title.lower()}_page") for path, title in PAGES.items()}
@@ -38,7 +34,7 @@ def build_site(arena: Arena, owner: Owner) -> Guard:
 
 
 def _open_app(arena: Arena, owner: Owner) -> FastAPI:
-    app, styles = _app(RATER_REQUEST_BYTES), plain_styles()
+    app, styles = _app(), plain_styles()
     app.include_router(owner.routes())
     if find_spec("luster.ui.rater_routes"):
         app.include_router(import_module("luster.ui.rater_routes").routes(arena))
@@ -49,7 +45,7 @@ def _open_app(arena: Arena, owner: Owner) -> FastAPI:
 
 
 def _owner_app(arena: Arena) -> FastAPI:
-    app, modules = _app(OWNER_REQUEST_BYTES), page_modules()
+    app, modules = _app(), page_modules()
     blocks = gr.Blocks(title="LUSTER", analytics_enabled=False, fill_width=True)
     for path, module in modules.items():
         with blocks if path == "/" else blocks.route(PAGES[path], path) as page:
@@ -82,7 +78,7 @@ def _owner_app(arena: Arena) -> FastAPI:
     )
 
 
-def _app(most_bytes: int) -> FastAPI:
+def _app() -> FastAPI:
     def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, TooFast):
             return too_fast(request, error)
@@ -96,7 +92,6 @@ def _app(most_bytes: int) -> FastAPI:
     return FastAPI(
         openapi_url=None,
         redirect_slashes=False,  # behind a proxy, the redirect would lead to the proxy's own target
-        middleware=[Middleware(RequestBodyLimitMiddleware, most_bytes)],
         exception_handlers=dict.fromkeys(
             (*EXPECTED, OSError, HTTPException, RequestValidationError, 500), refuse
         ),
