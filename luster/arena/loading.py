@@ -26,9 +26,9 @@ class Loader:
     def __init__(self) -> None:
         self._loaded: set[str] = set()  # names only: the registry decides what stays in memory
         self._failures: dict[str, str] = {}
-        self._loading = ""
+        self._loading: list[str] = []
         self._downloads: list[tqdm] = []
-        self._one_at_a_time = threading.Lock()  # systems share a backbone, and so its download
+        self._one_at_a_time = threading.Lock()  # of downloads, because systems share a backbone
 
     def names(self) -> list[str]:
         """Read afresh, so that a checkpoint is offered as soon as it is trained."""
@@ -43,8 +43,12 @@ class Loader:
             return load_system(name)
         with self._first_load(name):
             load_venues()
-            find_system(name).fetch(self._reporting_bar())
-            self._downloads.clear()
+            if not (recipe := find_system(name)).ready():
+                with self._one_at_a_time:
+                    try:
+                        recipe.fetch(self._reporting_bar())
+                    finally:
+                        self._downloads.clear()
             return load_system(name)
 
     def preload(self, *names: str) -> None:
@@ -60,7 +64,7 @@ class Loader:
     def progress(self, *names: str) -> Progress:
         """What is being loaded now, and why any of these systems could not be."""
         failures = tuple(dict.fromkeys(filter(None, map(self._failures.get, names))))
-        if not self._loading:
+        if not (loading := self._loading.copy()):
             return Progress(failures=failures)
         if not tables_path().exists():
             return Progress("Downloading the venue database (first run only)", None, failures)
@@ -70,22 +74,21 @@ class Loader:
             return Progress(
                 f"Downloading the language model (first run only): {amount}", done / total, failures
             )
-        return Progress(f"Loading {self._loading}", None, failures)
+        return Progress(f"Loading {loading[0]}", None, failures)
 
     @contextmanager
     def _first_load(self, name: str) -> Iterator[None]:
-        with self._one_at_a_time:
-            self._loading = name
-            self._failures.pop(name, None)
-            try:
-                yield
-                self._loaded.add(name)
-            except Exception as error:
-                self._failures[name] = explain(error)
-                raise LusterError(self._failures[name]) from error
-            finally:
-                self._loading = ""
-                self._downloads.clear()
+        """Side by side, so that someone's system that is slow to start holds up no other."""
+        self._loading.append(name)
+        self._failures.pop(name, None)
+        try:
+            yield
+            self._loaded.add(name)
+        except Exception as error:
+            self._failures[name] = explain(error)
+            raise LusterError(self._failures[name]) from error
+        finally:
+            self._loading.remove(name)
 
     def _reporting_bar(self) -> type[tqdm]:
         downloads = self._downloads

@@ -5,20 +5,9 @@ from itertools import islice
 
 import click
 
-from feedback_db import Context, Utterance
 from luster.cli import json_option, print_json
 from luster.cli.answering import answering_options, decoded, input_lines, report_failure
-from luster.feedback import conversation_of
-from luster.types import (
-    EXPLORING,
-    GREEDY,
-    Conversation,
-    LusterError,
-    Sampling,
-    System,
-    Turn,
-    require_sendable,
-)
+from luster.types import EXPLORING, GREEDY, Conversation, LusterError, Sampling, System, Turn
 
 MAX_LINE_BYTES = 200_000
 
@@ -80,7 +69,7 @@ def _conversation(line: bytes, seed: int) -> Conversation:
     from pydantic import ValidationError
 
     from feedback_db.formats.lines import first_fault
-    from feedback_db.formats.trl import Chat
+    from luster.foreign import Chat, conversation_from
 
     if len(line) > MAX_LINE_BYTES:
         raise LusterError(f"It has {len(line):,} bytes, and the limit is {MAX_LINE_BYTES:,}.")
@@ -88,9 +77,4 @@ def _conversation(line: bytes, seed: int) -> Conversation:
         messages = Chat.model_validate_json(decoded(line)).messages
     except ValidationError as error:
         raise LusterError(first_fault(error)) from error
-    if not messages or messages[-1].role != "user":
-        raise LusterError("The conversation must end with a message from the user.")
-    for message in messages:
-        if message.role == "user":
-            require_sendable(message.content)
-    return conversation_of(Context(seed, tuple(Utterance(said.role, said.content) for said in messages)))
+    return conversation_from(messages, seed)

@@ -8,8 +8,8 @@ from luster.cli import json_option, print_json, print_table
 @click.command("systems")
 @json_option
 def command(as_json: bool) -> None:
-    """List the systems. One that is not ready needs a download first."""
-    from luster.systems.registry import list_systems
+    """List the systems. One that is not ready needs a download, or settings."""
+    from luster.systems.registry import list_systems, problem_of, settings_problems
 
     systems = list_systems()
     if as_json:
@@ -17,3 +17,6 @@ def command(as_json: bool) -> None:
     else:
         rows = [(system.name, system.kind, "yes" if system.ready else "no") for system in systems]
         print_table(("name", "kind", "ready"), rows)
+    for problem in dict.fromkeys([*settings_problems(), *(problem_of(system.name) for system in systems)]):
+        if problem:
+            click.echo(problem, err=True)

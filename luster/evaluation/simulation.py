@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from luster.endpoints import EndpointError
 from luster.evaluation.refereeing import referee
 from luster.home import home
 from luster.simulator import user
@@ -24,6 +26,7 @@ from luster.world.referee import Verdict
 from luster.world.venues import load_venues
 
 _IN_FLIGHT = 96  # the engine is at its fastest with 64 or more
+_HOPELESS = 8  # failures before any reply
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,36 @@ def load_player(name: str, sampling: Sampling = GREEDY) -> Player:
     if name == RULES:
         return Player(RULES, RULES, answer_by_rules)
     system = load_system(name)
-    return Player(system.name, system.checkpoint, partial(_answer, system, sampling))
+    return Player(system.name, system.checkpoint, _Answering(system, sampling))
 
 
-def _answer(system: System, sampling: Sampling, episodes: Sequence[Episode]) -> list[Turn]:
-    """A dialogue that outgrows the model gets empty replies, and so fails without ending the run."""
-    turns = [Turn()] * len(episodes)
-    for update in system.respond([episode.conversation for episode in episodes], sampling):
-        if update.error and not episodes[update.position].turns:
-            raise update.error
-        if update.done and not update.error:
-            turns[update.position] = update.turn
-    return turns
+class _Answering:
+    """A reply that fails is an empty one. Only a system that does not work at all ends the run."""
+
+    def __init__(self, system: System, sampling: Sampling) -> None:
+        self._system, self._sampling = system, sampling
+        self._has_answered = False
+        self._told: set[str] = set()
+
+    def __call__(self, episodes: Sequence[Episode]) -> list[Turn]:
+        turns, failures = [Turn()] * len(episodes), 0
+        for update in self._system.respond([episode.conversation for episode in episodes], self._sampling):
+            if error := update.error:
+                failures += 1
+                # An outage is not the system's doing, and a run that stops can be resumed.
+                outage = isinstance(error, EndpointError) and error.kind in (
+                    "unreachable",
+                    "key",
+                    "rate limit",
+                )
+                if outage or (not self._has_answered and failures == min(len(episodes), _HOPELESS)):
+                    raise error
+                if str(error) not in self._told:
+                    self._told.add(str(error))
+                    tqdm.write(f"Counted as an empty reply: {error}", sys.stderr)
+            elif update.done:
+                turns[update.position], self._has_answered = update.turn, True
+        return turns
 
 
 def simulate(player: Player, settings: Settings, fresh: bool = False) -> Run:

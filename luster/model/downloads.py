@@ -1,13 +1,13 @@
-"""Backbones, from a folder or through Hugging Face's cache."""
+"""Backbones and adapters, from a folder or through Hugging Face's cache."""
 
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download, try_to_load_from_cache
+from huggingface_hub import snapshot_download
 
 from luster.types import LusterError
 
-_FILES = ["*.json", "*.safetensors", "merges.txt", "tokenizer.model"]
+_FILES = ["*.json", "*.safetensors", "*.jinja", "merges.txt", "tokenizer.model", "spiece.model"]
 
 
 def local_folder(name: str, revision: str | None) -> Path | None:
@@ -15,19 +15,12 @@ def local_folder(name: str, revision: str | None) -> Path | None:
     if Path(name).is_dir():
         return Path(name)
     try:
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
-    except ValueError:
+        folder = Path(
+            snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True)
+        )
+    except (OSError, ValueError):
         return None
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent
-    shards = [path.name for path in folder.glob("model*.safetensors")]
-    # A shard is called model-00001-of-00002.safetensors.
-    expected = int(shards[0].split("-of-")[1].split(".")[0]) if shards and "-of-" in shards[0] else 1
-    whole = len(shards) >= expected and all(
-        (folder / f"tokenizer{part}.json").exists() for part in ("", "_config")
-    )
-    return folder if whole else None
+    return folder if any(folder.glob("*.safetensors")) else None
 
 
 def fetch_backbone(name: str, revision: str | None = None, tqdm_class: Any = None) -> Path:
@@ -35,13 +28,16 @@ def fetch_backbone(name: str, revision: str | None = None, tqdm_class: Any = Non
     if folder := local_folder(name, revision):
         return folder
     try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES, tqdm_class=tqdm_class))
+        snapshot_download(name, revision=revision, allow_patterns=_FILES, tqdm_class=tqdm_class)
     except Exception as error:  # the hub's client and its transports share no base class
         cause = str(error).strip().partition("\n")[0]
         raise LusterError(
             f"The model {name} is not on this machine and could not be downloaded ({cause}). "
             "Check its name and the connection, then try again."
         ) from error
+    if folder := local_folder(name, revision):
+        return folder
+    raise LusterError(f"{name} has no weights in the safetensors format, which is the only one that is read.")
 
 
 def revision_of(name: str, revision: str | None = None) -> str | None:

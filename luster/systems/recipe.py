@@ -1,5 +1,6 @@
 """What the registry knows of a system before it is loaded. Nothing here imports torch."""
 
+import threading
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, Protocol
@@ -13,7 +14,10 @@ CHECKPOINT_KINDS = {
     "luster": "luster.systems.luster:Luster.load",
     "delex": "luster.systems.luster:Luster.load",
     "chitchat": "luster.systems.luster:Luster.load",
+    "modular": "luster.systems.modular.system:Modular.load",
 }
+
+_loading = threading.Lock()  # transformers' lazy imports and model loading are not thread-safe
 
 
 class Recipe(Protocol):
@@ -26,7 +30,7 @@ class Recipe(Protocol):
         """`name@hash`, where the hash covers what decides its replies. Its Turns carry the same."""
 
     def ready(self) -> bool:
-        """Whether it can answer without a download. It asks no server."""
+        """Whether it can answer without a download. It asks no server, and raises if more is lacking."""
 
     def fetch(self, tqdm_class: Any = None) -> None:
         """Download what it lacks."""
@@ -48,7 +52,7 @@ class CheckpointRecipe:
 
     @property
     def kind(self) -> str:
-        return getattr(self.checkpoint, "kind", "luster")
+        return self.checkpoint.kind
 
     def identity(self) -> str:
         return self.checkpoint.id
@@ -64,7 +68,8 @@ class CheckpointRecipe:
     def load(self) -> System:
         if self.kind not in CHECKPOINT_KINDS:
             raise LusterError(f"{self.checkpoint.name} is of a kind ({self.kind}) that this version lacks.")
-        return resolve_name(CHECKPOINT_KINDS[self.kind])(self.checkpoint)
+        with _loading:
+            return resolve_name(CHECKPOINT_KINDS[self.kind])(self.checkpoint)
 
 
 class Checkpoints:

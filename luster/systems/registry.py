@@ -4,11 +4,13 @@ import threading
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from luster.settings import place_of, read_section
+from luster.systems.outside.entries import SECTION, Entries
 from luster.systems.recipe import Checkpoints, Recipe, Source
 from luster.types import LusterError, System
 
 DEFAULT_SYSTEM = "luster-base-emotion"
-SOURCES: tuple[Source, ...] = (Checkpoints(),)  # where two give one name, the first has it
+SOURCES: tuple[Source, ...] = (Checkpoints(), Entries())  # where two give one name, the first has it
 _KEPT_IN_MEMORY = 4
 
 
@@ -27,18 +29,42 @@ def list_systems() -> list[SystemInfo]:
 
 
 def _info(name: str) -> SystemInfo:
+    kind = "unknown"
     try:
         recipe = find_system(name)
-        return SystemInfo(name, recipe.kind, recipe.ready())
+        return SystemInfo(name, kind := recipe.kind, recipe.ready())
     except LusterError:
-        return SystemInfo(name, "unknown", False)  # using it gives the reason
+        return SystemInfo(name, kind, False)
+
+
+def problem_of(name: str) -> str:
+    """What keeps a system from answering, other than a download, as far as can be told without loading it."""
+    try:
+        find_system(name).ready()
+    except LusterError as error:
+        return str(error)
+    return ""
+
+
+def settings_problems() -> list[str]:
+    """What is wrong with the settings file that no listed system shows."""
+    try:
+        entries = read_section(SECTION)
+    except LusterError as error:
+        return [str(error)]
+    hidden = (name for name in entries if not isinstance(_source_of(name), Entries))
+    return [f"{place_of(SECTION, name)} is not used: another system has that name." for name in hidden]
+
+
+def _source_of(name: str) -> Source | None:
+    return next((source for source in SOURCES if name in source.names()), None)
 
 
 def find_system(name_or_id: str) -> Recipe:
     """Given `name@hash`, it refuses a system that has changed since that was noted."""
     name, pinned, _ = name_or_id.partition("@")
-    source = next((source for source in SOURCES if name in source.names()), None)
-    if source is None:
+    if (source := _source_of(name)) is None:
+        read_section(SECTION)  # if the settings cannot be read, that is the likelier cause
         raise LusterError(f"There is no system called {name!r}. There are: {', '.join(system_names())}.")
     recipe = source.recipe(name)
     if pinned and (now := recipe.identity()) != name_or_id:
@@ -58,8 +84,7 @@ def load_system(name_or_id: str) -> System:
     # A lock each, so that a system is loaded once and the loaded ones do not wait for it.
     with _locks.setdefault(key, threading.Lock()):
         if (system := _loaded.get(key)) is None:
-            with _loading:
-                system = _loaded[key] = recipe.load()
+            system = _loaded[key] = recipe.load()
     with _noting:
         _recent[:] = [system, *(other for other in _recent if other is not system)][:_KEPT_IN_MEMORY]
     return system
@@ -68,5 +93,4 @@ def load_system(name_or_id: str) -> System:
 _loaded: WeakValueDictionary[str, System] = WeakValueDictionary()
 _recent: list[System] = []
 _locks: dict[str, threading.Lock] = {}
-_loading = threading.Lock()  # transformers' lazy imports and model loading are not thread-safe
 _noting = threading.Lock()

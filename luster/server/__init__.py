@@ -1,0 +1,1 @@
+"""Our systems elsewhere: over the Chat Completions protocol, and in ConvLab."""
