@@ -47,6 +47,12 @@ class Connections:
         return self._transaction("BEGIN IMMEDIATE")
 
     @contextmanager
+    def maintaining(self) -> Iterator[Database]:
+        """For what cannot run inside a transaction, such as VACUUM."""
+        with self._explained():
+            yield self._database()
+
+    @contextmanager
     def _transaction(self, begin: str) -> Iterator[Database]:
         with self._explained():
             db = self._database()

@@ -41,6 +41,7 @@ def insert_reply(db: Database, message_id: int, side: Side, turn: Json, created_
         message_id=message_id,
         side=side,
         checkpoint=turn.get("checkpoint", ""),
+        emotion=turn.get("emotion"),
         response=turn["response"],
         turn=json.dumps(turn),
         created_at=created_at,

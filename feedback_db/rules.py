@@ -120,6 +120,8 @@ def _require_preference(
         raise StoreError(f"A preference is a, b, tie or both_bad, not {choice!r}.")
     if side:
         raise StoreError("A preference is about both sides, so it names neither.")
+    if not comparison.messages and comparison.source.startswith("import:"):
+        return  # a file of votes names the systems, and holds no text
     if len({side for sent in ([message] if message else comparison.messages) for side in sent.replies}) < 2:
         raise StoreError("There is nothing to compare until both systems have replied.")
     if message and message.identical:

@@ -55,6 +55,7 @@ CREATE TABLE replies (
     message_id INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
     side TEXT NOT NULL CHECK (side IN ('a', 'b')),
     checkpoint TEXT NOT NULL,
+    emotion TEXT,
     response TEXT NOT NULL,
     turn TEXT NOT NULL,
     created_at TEXT NOT NULL,
@@ -170,6 +171,10 @@ CREATE TABLE judge_answers (
     request TEXT PRIMARY KEY,
     answer TEXT NOT NULL
 ) WITHOUT ROWID;
+CREATE TABLE verdicts (
+    reply_id INTEGER PRIMARY KEY REFERENCES replies ON DELETE CASCADE,
+    passed INTEGER NOT NULL
+);
 CREATE VIEW counted_labels AS
     SELECT labels.*, mode, system_a, system_b
     FROM labels JOIN comparisons ON comparisons.id = comparison_id
