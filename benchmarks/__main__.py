@@ -27,6 +27,8 @@ ROWS = {
     "long": "benchmarks.footprint:long_conversations",
     "start-up": "benchmarks.footprint:start_up",
     "memory": "benchmarks.footprint:memory",
+    "leaderboard": "benchmarks.results:ranking",
+    "pages": "benchmarks.results:pages",
 }
 
 

@@ -1,31 +1,79 @@
-"""Export feedback as JSON Lines."""
+"""Export the conversations that a search finds, one at a time, as JSON Lines or CSV."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator
 from dataclasses import replace
+from itertools import chain
+from typing import TextIO
 
-from feedback_db.formats import trl
-from feedback_db.formats.full import ComparisonEntry
-from feedback_db.records import Json
-from feedback_db.rows import read_comparisons
-from feedback_db.store import DEFAULT_SELECTION, Store, is_selected
+from feedback_db.formats import sheets, tables, trl
+from feedback_db.formats.full import ComparisonEntry, ExclusionEntry
+from feedback_db.formats.tables import Exclusions, left_out
+from feedback_db.records import Comparison, Json
+from feedback_db.search import Search, exclusions, matching
+from feedback_db.selection import DEFAULT_SELECTION, is_selected
+from feedback_db.snapshot import Snapshot
+from feedback_db.store import Store
 
 _TRL_ROWS = {"preference": trl.preference_rows, "kto": trl.kto_rows, "sft": trl.sft_rows}
+SUFFIXES = dict.fromkeys((*_TRL_ROWS, "full"), ".jsonl") | dict.fromkeys(("csv", "turns", "votes"), ".csv")
 
 
-def export_rows(store: Store, form: str, selection: Sequence[str], skipped: Counter[str]) -> Iterator[Json]:
-    """With no selection, "full" holds everything, and trl's forms leave out simulated and judged labels.
+def encoding_of(form: str) -> str:
+    return sheets.ENCODING if SUFFIXES[form] == ".csv" else "utf-8"
 
-    What a form cannot hold is counted in `skipped`.
+
+def export_rows(
+    store: Store, form: str, search: Search, skipped: Counter[str]
+) -> Generator[Json, None, None]:
+    """Only the labels of the sources and studies searched for. What a form cannot hold goes in `skipped`.
+
+    Rows for training or ranking are those that count, and by default not a simulator's or a judge's.
     """
-    if form == "full":
-        return _full_rows(store, selection)
-    return _TRL_ROWS[form](store.snapshot(selection or DEFAULT_SELECTION), skipped)
-
-
-def _full_rows(store: Store, selection: Sequence[str]) -> Iterator[Json]:
+    counted_only = form in (*_TRL_ROWS, "votes")
+    sources = search.sources or (DEFAULT_SELECTION if counted_only else ())
     with store.connections.reading() as db:
-        for comparison in read_comparisons(db, "1 ORDER BY id"):
-            labels = [label for label in comparison.labels if is_selected(label.source, selection)]
-            if labels or is_selected(comparison.source, selection):
-                yield ComparisonEntry.of(replace(comparison, labels=labels)).model_dump()
+        excluded = exclusions(store)
+        for comparison in matching(db, search):
+            labels = [
+                label
+                for label in comparison.labels
+                if is_selected(label.source, sources)
+                and (not search.studies or label.study in search.studies)
+            ]
+            if counted_only:
+                counted = [label for label in labels if not left_out(comparison, label, excluded)]
+                if len(counted) < len(labels):
+                    skipped["labels of void comparisons and excluded raters"] += len(labels) - len(counted)
+                labels = counted
+            yield from _rows(replace(comparison, labels=labels), form, excluded, skipped)
+
+
+def write_rows(rows: Iterator[Json], form: str, file: TextIO) -> int:
+    """Gives their number."""
+    if (first := next(rows, None)) is None:
+        return 0
+    rows = chain([first], rows)
+    if SUFFIXES[form] == ".csv":
+        return sheets.write_csv(file, list(first), (row.values() for row in rows))
+    return sum(bool(file.write(json.dumps(row) + "\n")) for row in rows)
+
+
+def _rows(comparison: Comparison, form: str, excluded: Exclusions, skipped: Counter[str]) -> Iterator[Json]:
+    if form in _TRL_ROWS:
+        if not comparison.messages and comparison.labels:
+            skipped["votes with no text"] += len(comparison.labels)
+        (snapshot := Snapshot()).add(comparison, comparison.labels)
+        return _TRL_ROWS[form](snapshot, skipped)
+    if form == "votes":
+        return tables.vote_rows(comparison, skipped)
+    if form != "full":
+        return (tables.label_rows if form == "csv" else tables.turn_rows)(comparison, excluded)
+    entry = ComparisonEntry.of(comparison)
+    entry.exclusions = [
+        ExclusionEntry(study=study, rater=rater, reason=excluded[study, rater])
+        for study, rater in dict.fromkeys((each.study, each.rater) for each in (entry, *entry.labels))
+        if study and rater and (study, rater) in excluded
+    ]
+    return iter([entry.model_dump()])

@@ -6,21 +6,22 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 
 from sqlite_utils import Database
 
 from feedback_db import rules
-from feedback_db.formats import full, trl, uss
+from feedback_db.formats import full, trl, uss, votes
 from feedback_db.formats.full import ComparisonEntry
 from feedback_db.formats.lines import Line, at_line, read_lines
-from feedback_db.records import Author, Comparison, Label, StoreError
+from feedback_db.records import Author, Comparison, Reply, StoreError, UserMessage
 from feedback_db.rows import insert, insert_comparison, insert_message, insert_reply, read_comparisons
-from feedback_db.store import Store
+from feedback_db.staging import replace, staging
+from feedback_db.store import Store, new_pseudonym
 
 Reader = Callable[[Iterable[Line], str, Counter[str]], Iterator[tuple[int, ComparisonEntry]]]
-READERS: dict[str, Reader] = {"full": full.read, "trl": trl.read, "uss": uss.read}
 
 
 @dataclass
@@ -47,100 +48,132 @@ def import_file(
     rules.require_author(Author(source))
     try:
         lines = read_lines(path)
-        first = next(lines, None)
-        if not first:
-            raise StoreError("the file is empty.")
-        report = ImportReport(_format_of(first))
-        seen: Counter[str] = Counter()
-        with store.connections.writing() as db:
-            for number, entry in READERS[report.format](chain([first], lines), source, report.skipped):
+        head = list(islice(lines, votes.HEADER_WITHIN))
+        form, read = _format_of(head)
+        report = ImportReport(form)
+        with staging(store) as staged, store.connections.reading() as stored:
+            merger = _Merger(stored, staged, report)
+            for number, entry in read(chain(head, lines), source, report.skipped):
                 with at_line(number):
                     entry.require_coherent()
                     if reason := objection(entry):
                         report.skipped[reason] += 1
                     else:
-                        _merge(db, entry, report, seen)
+                        merger.add(entry)
     except StoreError as error:
         raise StoreError(f"Nothing was imported from {path.name}: {error}") from error
     report.skipped = +report.skipped
     return report
 
 
-def _format_of(first: Line) -> str:
-    number, text = first
+def _format_of(head: list[Line]) -> tuple[str, Reader]:
+    if not head:
+        raise StoreError("the file is empty.")
+    number, text = head[0]
     if text.lstrip().startswith("{"):
         # Inside a JSON string these quotes would be escaped, so only a key can match.
-        return "full" if re.search(rf'[{{,]\s*"{full.VERSION_KEY}"\s*:', text) else "trl"
-    if re.match(r'\s*"?(USER|SYSTEM)\b', text, re.IGNORECASE):
-        return "uss"
+        is_full = re.search(rf'[{{,]\s*"{full.VERSION_KEY}"\s*:', text)
+        return ("full", full.read) if is_full else ("trl", trl.read)
+    header = votes.find_header(head)
+    if re.match(r'\s*"?(USER|SYSTEM)\b', text, re.IGNORECASE) and not (header and "winner" in header.places):
+        return "uss", uss.read
+    if header:
+        return "votes", partial(votes.read, header)
     raise StoreError(
         f"line {number}: expected a JSON object on each line (trl's preference pairs, or a full export), "
-        f"or a USS line that starts with USER or SYSTEM, but it starts with {text[:30]!r}."
+        "a CSV header with left, right and winner, or a USS line that starts with USER or SYSTEM, "
+        f"but it starts with {text[:30]!r}."
     )
 
 
-def _merge(db: Database, entry: ComparisonEntry, report: ImportReport, seen: Counter[str]) -> None:
-    if report.format != "full":
-        digest = _digest(entry)
-        seen[digest] += 1  # a line that is repeated within one file is another vote
-        entry.key = f"{digest}-{seen[digest]}"
-    old = next(read_comparisons(db, "key = ?", [entry.key]), None)
-    if old and (report.format != "full" or old.changed_at >= entry.changed_at):
-        report.already_there += 1
-        return
-    if old:
-        db.execute("DELETE FROM comparisons WHERE id = ?", [old.id])
-    report.updated += old is not None
-    report.added += old is None
-    report.labels.update(_insert_labels(db, _insert_conversation(db, entry, old), entry, old))
+class _Merger:
+    """Stages whatever of a file the store lacks."""
+
+    def __init__(self, stored: Database, staged: Database, report: ImportReport) -> None:
+        self.stored, self.staged, self.report = stored, staged, report
+        self._repeats: Counter[str] = Counter()
+        self._versions: dict[str, str] = {}  # when each key of the file was changed
+        self._pseudonyms: dict[str, str] = {}  # by the file's own name for a worker
+        self._authors: set[Author] = set()
+
+    def add(self, entry: ComparisonEntry) -> None:
+        if self.report.format == "votes" and entry.rater:
+            entry.rater = entry.labels[0].rater = self._pseudonym(entry.rater)
+        if self.report.format != "full":
+            digest = _digest(entry)
+            self._repeats[digest] += 1  # a line that is repeated within one file is another vote
+            entry.key = f"{digest}-{self._repeats[digest]}"
+        elif entry.key in self._versions:
+            if self._versions[entry.key] != entry.changed_at:
+                raise StoreError("an earlier line has another version of it. Import one export at a time.")
+            self.report.already_there += 1
+            return
+        self._versions[entry.key] = entry.changed_at
+        self._stage_raters(entry)
+        old = next(read_comparisons(self.stored, "key = ?", [entry.key]), None)
+        if old and self.report.format == "full":
+            before = ComparisonEntry.of(old)
+            if (entry := before.merged_with(entry)) != before:
+                self.report.updated += 1
+                # A label that was here keeps its id, which checkpoints record.
+                ids = {new.model_dump_json(): x.id for new, x in zip(before.labels, old.labels, strict=True)}
+                return self._stage_labels(self._stage_conversation(entry, old), entry, ids)
+        if old:
+            self.report.already_there += 1
+        else:
+            self.report.added += 1
+            self._stage_labels(self._stage_conversation(entry, None), entry, {})
+
+    def _pseudonym(self, worker: str) -> str:
+        if worker.lower() not in self._pseudonyms:
+            lookup = "SELECT pseudonym FROM raters WHERE participant = :worker OR pseudonym = :worker"
+            [pseudonym] = self.stored.execute(lookup, {"worker": worker}).fetchone() or [new_pseudonym()]
+            insert(self.staged, "raters", pseudonym=pseudonym, participant=worker)
+            self._pseudonyms[worker.lower()] = pseudonym
+        return self._pseudonyms[worker.lower()]
+
+    def _stage_raters(self, entry: ComparisonEntry) -> None:
+        authors = {Author(entry.source, entry.rater), *(Author(x.source, x.rater) for x in entry.labels)}
+        for author in authors - self._authors:
+            rules.require_author(author)
+            if author.rater is not None:
+                insert(self.staged, "raters", pseudonym=author.rater)
+        self._authors |= authors
+        for exclusion in entry.exclusions:
+            if exclusion.rater not in {author.rater for author in authors}:
+                raise StoreError("An exclusion names a rater who has no part in this conversation.")
+            insert(self.staged, "exclusions", **exclusion.model_dump())
+
+    def _stage_conversation(self, entry: ComparisonEntry, old: Comparison | None) -> Comparison:
+        row = entry.model_dump(exclude={full.VERSION_KEY, "messages", "labels", "exclusions"})
+        staged_id = insert_comparison(self.staged, id=old and old.id, **row)
+        comparison = Comparison(id=replace(self.staged, old) if old else staged_id, **row)
+        for message in entry.messages:
+            row = message.model_dump(exclude={"replies"})
+            sent = UserMessage(insert_message(self.staged, comparison_id=comparison.id, **row), **row)
+            for side, reply in message.replies.items():
+                reply_id = insert_reply(self.staged, sent.id, side, reply.turn, reply.created_at)
+                sent.replies[side] = Reply(reply_id, side, reply.turn["response"], "", reply.created_at)
+            comparison.messages.append(sent)
+        return comparison
+
+    def _stage_labels(self, comparison: Comparison, entry: ComparisonEntry, ids: dict[str, int]) -> None:
+        if len({label.subject for label in entry.labels}) < len(entry.labels):
+            raise StoreError("One rater labels the same thing twice.")
+        for label in entry.labels:
+            message = None if label.message is None else comparison.messages[label.message]
+            rules.require_label(comparison, label.kind, message, label.side, label.value)
+            kept = ids.get(label.model_dump_json()) if ids else None
+            about = {"comparison_id": comparison.id, "message_id": message and message.id}
+            insert(self.staged, "labels", id=kept, **about, **label.model_dump(exclude={"message"}))
+            if not kept:
+                self.report.labels[label.source] += 1
 
 
 def _digest(entry: ComparisonEntry) -> str:
     """Of what was said and judged, so that the file's name, order and spacing do not matter."""
     messages = [(sent.text, [reply.turn for reply in sent.replies.values()]) for sent in entry.messages]
-    labels = [(label.message, label.value) for label in entry.labels]
-    return hashlib.sha256(json.dumps([entry.opening, messages, labels]).encode()).hexdigest()[:32]
-
-
-def _insert_conversation(db: Database, entry: ComparisonEntry, old: Comparison | None) -> Comparison:
-    for author in {Author(entry.source, entry.rater), *(Author(x.source, x.rater) for x in entry.labels)}:
-        rules.require_author(author)
-        if author.rater is not None:
-            db.execute("INSERT OR IGNORE INTO raters (pseudonym) VALUES (?)", [author.rater])
-    row = entry.model_dump(exclude={full.VERSION_KEY, "messages", "labels"})
-    comparison_id = insert_comparison(db, id=old and old.id, **row)
-    for message in entry.messages:
-        message_id = insert_message(
-            db, comparison_id=comparison_id, **message.model_dump(exclude={"replies"})
-        )
-        for side, reply in message.replies.items():
-            insert_reply(db, message_id, side, reply.turn, reply.created_at)
-    return next(read_comparisons(db, "id = ?", [comparison_id]))
-
-
-def _insert_labels(
-    db: Database, stored: Comparison, entry: ComparisonEntry, old: Comparison | None
-) -> Iterator[str]:
-    """Yields the source of each new label. One that was here keeps its id, which checkpoints record."""
-    old_labels = zip(old.labels, ComparisonEntry.of(old).labels, strict=True) if old else ()
-    kept: dict[str, Label] = {as_entry.model_dump_json(): label for label, as_entry in old_labels}
-    subjects = set()
-    for label in entry.labels:
-        message = None if label.message is None else stored.messages[label.message]
-        rules.require_label(stored, label.kind, message, label.side, label.value)
-        subject = (label.kind, label.message, label.side, label.source, label.rater or "", label.ordinal)
-        if subject in subjects:
-            raise StoreError("One rater labels the same thing twice.")
-        subjects.add(subject)
-        same = kept.get(label.model_dump_json()) if kept else None
-        row = label.model_dump(exclude={"message"})
-        insert(
-            db,
-            "labels",
-            id=same and same.id,
-            comparison_id=stored.id,
-            message_id=message and message.id,
-            **row,
-        )
-        if not same:
-            yield label.source
+    labels = [(label.message, label.value, label.rater) for label in entry.labels]
+    systems = [entry.system_a.casefold(), entry.system_b.casefold()]
+    content = [systems, entry.settings, entry.opening, messages, labels]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]

@@ -6,15 +6,17 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import TypeAdapter
+from tqdm import tqdm
 
 from feedback_db import Store, StoreError
-from feedback_db.formats.full import ComparisonEntry
+from feedback_db.formats.full import ComparisonEntry, LabelEntry
 from feedback_db.importing import ImportReport, import_file
 from luster.corpus.unified import read_unified
-from luster.types import Turn
+from luster.types import CONDUCTS, EMOTIONS, Turn
 
 HELD_OUT = "dialogues of the corpus's validation and test splits"
 _TURN = TypeAdapter(Turn)
+_WORDS = {"felt": EMOTIONS, "emotion": EMOTIONS, "conduct": CONDUCTS}
 
 
 def import_feedback(
@@ -24,14 +26,18 @@ def import_feedback(
     held_out = _HeldOut(corpus) if corpus else None
 
     def objection(entry: ComparisonEntry) -> str | None:
+        progress.update()
         for message in entry.messages:
             for reply in message.replies.values():
                 _require_turn(reply.turn)
+        for label in entry.labels:
+            _require_vocabulary(label)
         asked = [text for role, text in entry.opening if role == "user"]
         asked += [message.text for message in entry.messages]
         return HELD_OUT if held_out and held_out.holds(asked) else None
 
-    return import_file(store, path, name, objection)
+    with tqdm(desc="Reading", unit=" conversations", delay=2, leave=False, disable=None) as progress:
+        return import_file(store, path, name, objection)
 
 
 def _require_turn(fields: dict[str, object]) -> None:
@@ -41,6 +47,13 @@ def _require_turn(fields: dict[str, object]) -> None:
         Turn.from_json(fields)
     except (KeyError, TypeError) as error:
         raise StoreError(f"a turn has a missing or unknown field ({error}).") from error
+
+
+def _require_vocabulary(label: LabelEntry) -> None:
+    if label.kind in _WORDS and label.value not in _WORDS[label.kind]:
+        raise StoreError(f"{label.kind} is one of {', '.join(_WORDS[label.kind])}, not {label.value!r:.40}.")
+    if label.kind in ("state", "actions"):
+        _TURN.validate_json(f'{{"{label.kind}": {label.value}}}')
 
 
 class _HeldOut:

@@ -165,7 +165,7 @@ def test_a_bad_file_names_the_line_and_imports_nothing(load, content, cause):
 def test_input_past_the_limits_is_refused(load, tmp_path):
     with (huge := tmp_path / "huge.jsonl").open("wb") as file:
         file.truncate(lines.MAX_FILE_MEGABYTES * 10**6 + 1)
-    assert "over the limit of 2,000 MB" in feedback("import", huge).stderr
+    assert "over the limit of 1,000 MB" in feedback("import", huge).stderr
     assert "line 1: it is over the limit" in load("{" * (lines.MAX_LINE_CHARACTERS + 1))
     assert "at most 1,000" in load("USER\ta\t\t\nSYSTEM\tb\n" * 1001 + "USER\tOVERALL\t\t3")
 

@@ -54,6 +54,19 @@ class LabelEntry(_Entry):
     ordinal: Count = 0
     extent: Count
     created_at: Moment = Field(default_factory=now)
+    study: str | None = None
+
+    @property
+    def subject(self) -> tuple[object, ...]:
+        """A comparison has one label for each."""
+        who = (self.source, self.rater or "", self.ordinal, self.study or "")
+        return (self.kind, self.message, self.side, *who)
+
+
+class ExclusionEntry(_Entry):
+    study: str
+    rater: str
+    reason: str
 
 
 class ComparisonEntry(_Entry):
@@ -71,7 +84,10 @@ class ComparisonEntry(_Entry):
     messages: list[MessageEntry]
     labels: list[LabelEntry]
     created_at: Moment = Field(default_factory=now)
-    changed_at: Moment  # of two copies, the later one is kept
+    changed_at: Moment
+    study: str | None = None
+    void: str | None = None
+    exclusions: list[ExclusionEntry] = []  # of those who held or labelled it
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:
@@ -89,6 +105,19 @@ class ComparisonEntry(_Entry):
         return cls.model_validate(
             _fields(comparison, cls) | {"opening": opening, "messages": messages, "labels": labels}
         )
+
+    def merged_with(self, other: Self) -> Self:
+        """The copy that went further, with the labels that other people gave only to the other copy."""
+        behind, ahead = sorted((other, self), key=lambda copy: (len(copy.messages), copy.changed_at))
+        subjects = {label.subject for label in ahead.labels}
+        theirs = [
+            label
+            for label in behind.labels
+            if label.subject not in subjects
+            # What its own author withdrew stays withdrawn.
+            and (label.source, label.rater, label.study) != (ahead.source, ahead.rater, ahead.study)
+        ]
+        return ahead.model_copy(update={"labels": ahead.labels + theirs, "exclusions": []})
 
     def require_coherent(self) -> None:
         """Refuse what the store would never have written. Labels are checked against the stored rows."""

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from feedback_db.records import StoreError
 
-MAX_FILE_MEGABYTES = 2000
+MAX_FILE_MEGABYTES = 1000
 MAX_LINE_CHARACTERS = 20_000_000
 
 Line = tuple[int, str]

@@ -1,18 +1,16 @@
 """`luster feedback`: ratings and preferences in and out."""
 
-import json
 import sys
 from collections import Counter
-from collections.abc import Iterable
-from itertools import chain
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
 from feedback_db import LabelCount
 from luster.cli import json_option, print_json, print_table
+from luster.cli.output import force_option, whole_file
 from luster.feedback import open_store
 from luster.types import LusterError
 
@@ -21,7 +19,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 @click.group("feedback")
 def command() -> None:
-    """Import, export and count ratings and preferences."""
+    """Import, export, count and erase ratings and preferences."""
 
 
 @command.command("import")
@@ -35,7 +33,7 @@ def command() -> None:
 )
 @json_option
 def import_(file: Path, name: str | None, corpus: Path | None, as_json: bool) -> None:
-    """Import trl's preference JSON Lines, a USS file or a full export.
+    """Import a CSV of votes, trl's preference JSON Lines, a USS file or a full export.
 
     All of FILE is imported or none of it, and what is already stored is not added again.
     """
@@ -58,46 +56,88 @@ def import_(file: Path, name: str | None, corpus: Path | None, as_json: bool) ->
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["preference", "kto", "sft", "full"]),
+    type=click.Choice(["preference", "kto", "sft", "full", "csv", "turns", "votes"]),
     default="preference",
     show_default=True,
-    help="preference is for trl's DPO and reward trainers, kto and sft for those, and full loses nothing.",
+    help="JSON Lines: preference, kto and sft for trl's trainers, or full, which loses nothing. "
+    "CSV: a row for each label (csv), reply (turns) or vote (votes).",
 )
 @click.option(
     "--source",
-    "selection",
+    "sources",
     multiple=True,
-    help="human, import, import:NAME or simulator. Repeatable.  [default: human and import; all for full]",
+    help="human, import, import:NAME or simulator. Repeatable.  "
+    "[default: human and import for trl's formats and votes; otherwise all]",
 )
+@click.option("--study", "studies", multiple=True, help="Only this study's. Repeatable.")
+@click.option("--system", default="", help="Only conversations with this system.")
+@click.option("--rater", default="", help="Only conversations that this rater held or labelled.")
+@click.option("--search", "text", default="", help="Only conversations that hold this text.")
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="[default: standard output]"
 )
-@click.option("--force", is_flag=True, help="Replace the output file if it exists.")
+@force_option
 @json_option
-def export(form: str, selection: tuple[str, ...], output: Path | None, force: bool, as_json: bool) -> None:
-    """Write feedback as JSON Lines. Raters appear only as pseudonyms."""
-    from feedback_db.exporting import export_rows
+def export(form: str, output: Path | None, force: bool, as_json: bool, **wanted: Any) -> None:
+    """Write feedback as JSON Lines or CSV. Raters appear only as pseudonyms."""
+    from tqdm import tqdm
 
-    if output and output.exists() and not force:
-        raise LusterError(f"{output} exists. Pass --force to replace it.")
-    if output and not output.parent.is_dir():
-        raise LusterError(f"There is no folder {output.parent}.")
+    from feedback_db.exporting import encoding_of, export_rows, write_rows
+    from feedback_db.search import Search
+
     store = open_store()
-    known = ", ".join(store.sources()) or "none"
-    for name in selection:
+    known = f"Sources with labels: {', '.join(store.sources()) or 'none'}."
+    for name in wanted["sources"]:
         if not store.sources([name]):
-            raise LusterError(f"No label has the source {name!r}. Sources with labels: {known}.")
+            raise LusterError(f"No label has the source {name!r}. {known}")
     skipped: Counter[str] = Counter()
-    rows = export_rows(store, form, selection, skipped)
-    first = next(rows, None)
-    if first is None:
-        reasons = f"Sources with labels: {known}.\n{_left_out(skipped)}"
-        raise LusterError(f"There is nothing to export in the {form} format. {reasons.strip()}")
-    count = _save(chain([first], rows), output) if output else _write(chain([first], rows), sys.stdout)
+    rows = export_rows(store, form, Search(**wanted), skipped)
+    with ExitStack() as stack:
+        file = sys.stdout
+        if output:
+            draft = stack.enter_context(whole_file(output, force))
+            file = stack.enter_context(draft.open("w", encoding=encoding_of(form), newline=""))
+        progress = stack.enter_context(
+            tqdm(rows, "Writing", unit=" rows", delay=2, leave=False, disable=None)
+        )
+        if not (count := write_rows(iter(progress), form, file)):
+            reasons = f"{known}\n{_left_out(skipped)}".strip()
+            raise LusterError(f"There is nothing to export in the {form} format. {reasons}")
     if as_json and output:
         print_json({"format": form, "rows": count, "skipped": skipped})
     else:
         click.echo(f"Rows written: {count:,}.\n{_left_out(skipped)}", nl=False, err=True)
+
+
+@command.command()
+@click.argument("rater")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@json_option
+def erase(rater: str, yes: bool, as_json: bool) -> None:
+    """Erase a rater's chats and labels for good, and list the checkpoints that learnt from them.
+
+    RATER is a pseudonym, or a platform's participant or worker ID.
+    """
+    from feedback_db.erasing import delete_rater, scrub, traces
+    from luster.results.provenance import taught_by
+
+    store = open_store()
+    if not (found := traces(store, rater)):
+        scrub(store)  # which finishes an erasure that was cut short
+        raise LusterError(f"There is no rater {rater!r}, and the database's files hold no deleted rows.")
+    taught = taught_by(found.pseudonym, found.label_ids)
+    labels = ", ".join(f"{count:,} from {source}" for source, count in found.labels.items()) or "none"
+    click.echo(f"{found.pseudonym} has {found.conversations:,} conversations. Labels: {labels}.", err=as_json)
+    click.echo(f"Checkpoints that learnt from them: {', '.join(taught) or 'none'}.", err=as_json)
+    if not yes:
+        click.confirm("Erase this rater? It cannot be undone.", abort=True, err=True)
+    delete_rater(store, found.pseudonym)
+    scrub(store)
+    if as_json:
+        counts = {"conversations": found.conversations, "labels": found.labels}
+        print_json({"rater": found.pseudonym, **counts, "checkpoints": taught})
+    else:
+        click.echo("Erased. Checkpoints, unfinished training runs, backups and exports are not changed.")
 
 
 @command.command()
@@ -111,24 +151,6 @@ def summary(as_json: bool) -> None:
         print_table([name.replace("_", " ") for name in LabelCount._fields], counts)
     else:
         click.echo("There are no labels yet. Rate some replies in the app, or import a file.")
-
-
-def _write(rows: Iterable[Any], file: TextIO) -> int:
-    count = 0
-    for row in rows:
-        file.write(json.dumps(row) + "\n")
-        count += 1
-    return count
-
-
-def _save(rows: Iterable[Any], path: Path) -> int:
-    """The file appears whole or not at all."""
-    with TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        with draft.open("w", encoding="utf-8") as file:
-            count = _write(rows, file)
-        draft.replace(path)
-    return count
 
 
 def _left_out(skipped: Counter[str]) -> str:

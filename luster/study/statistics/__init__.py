@@ -1,0 +1,1 @@
+"""Statistics of votes and ratings that come in clusters, usually one for each rater."""

@@ -1,0 +1,132 @@
+"""The Data page: search everyone's conversations, read one with its labels, and export what was found."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import gradio as gr
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from feedback_db import Store, search
+from feedback_db.exporting import SUFFIXES, encoding_of, export_rows, write_rows
+from feedback_db.formats.tables import left_out
+from feedback_db.results import studies
+from feedback_db.search import Search
+from luster.arena.arena import Arena
+from luster.types import LusterError
+from luster.ui.parts import attachment, on, panel
+from luster.ui.rendering import render
+
+_FIELDS = ("text", "rater", "source", "study", "system", "having")  # of the controls, and of an address
+_HAVING = {name: name.replace("-", " ").capitalize() for name in search.HAVING}
+_FORMATS = {
+    "csv": "Labels (CSV)",
+    "turns": "Turns (CSV)",
+    "votes": "Votes (CSV)",
+    "full": "Everything (JSON Lines)",
+    "preference": "trl preference",
+    "kto": "trl KTO",
+    "sft": "trl SFT",
+}
+_MARK = """element.addEventListener("click", ({ target }) => {
+  const opened = target.closest("[data-event=open]");
+  if (opened) element.querySelectorAll(".entry").forEach((row) => (row.ariaCurrent = row === opened));
+});"""
+# On a phone the conversation is below the list.
+_FOLLOW = """watch("value", () => {
+  if (innerWidth <= 900 && element.querySelector("[data-opened]")) element.scrollIntoView();
+});"""
+
+
+def build(arena: Arena, blocks: gr.Blocks) -> None:
+    store = arena.store
+    with gr.Row(elem_classes="toolbar"):
+        boxes = [
+            gr.Textbox(label="Search", placeholder="Messages, replies and comments", max_lines=1, scale=2),
+            gr.Textbox(label="Rater", placeholder="Pseudonym or ID", max_lines=1, min_width=130),
+        ]
+        lists = [
+            gr.Dropdown([("Any", "")], value="", label=label, allow_custom_value=True, min_width=130)
+            for label in ("Source", "Study", "System", "Has")
+        ]
+        submit = gr.Button("Search", variant="primary")
+    exports = panel("exports")
+    with gr.Row(elem_id="shelf"):
+        found = panel("found", render("results/waiting"), events=["open", "turn"], script=_MARK)
+        reading = panel("reading", script=_FOLLOW)
+    controls, drawn = [*boxes, *lists], [exports, found, reading]
+
+    def arrive(request: gr.Request) -> list[Any]:
+        fields, (sources, systems) = _fields(dict(request.query_params)), search.choices(store)
+        options = [*({name: name for name in names} for names in (sources, studies(store), systems)), _HAVING]
+        updates = [gr.update(value=value) for value in fields.values()]
+        for update, names in zip(updates[len(boxes) :], options, strict=True):
+            update["choices"] = [("Any", ""), *((label, name) for name, label in names.items())]
+        return [*updates, *_draw(store, fields)]
+
+    def turn(clicked: gr.EventData) -> list[str]:
+        return _draw(store, _fields(clicked.fields), int(clicked.page))
+
+    def read(clicked: gr.EventData) -> str:
+        comparison = search.any_comparison(store, int(clicked.chat))
+        return render("results/conversation", comparison=comparison, opened=True, left_out=_reasons(store))
+
+    triggers = [submit.click, *(box.submit for box in boxes), *(choice.select for choice in lists)]
+    on([blocks.load], arrive, outputs=[*controls, *drawn])
+    on(
+        triggers,
+        lambda *values: _draw(store, _fields(dict(zip(_FIELDS, values, strict=True)))),
+        controls,
+        drawn,
+        trigger_mode="always_last",
+    )
+    on([found.turn], turn, outputs=drawn)
+    on([found.open], read, outputs=[reading], trigger_mode="always_last")
+
+
+def routes(arena: Arena) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/data/export/{form}")
+    def export(form: str, request: Request) -> Response:
+        if form not in SUFFIXES:
+            raise LusterError(f"The formats are {', '.join(SUFFIXES)}.")
+        rows = export_rows(arena.store, form, _search(_fields(request.query_params)), Counter())
+
+        def write(path: Path) -> None:
+            with closing(rows), path.open("w", encoding=encoding_of(form), newline="") as file:
+                if not write_rows(rows, form, file):
+                    raise LusterError(f"These conversations hold nothing for the format {_FORMATS[form]}.")
+
+        return attachment(f"luster-{form}{SUFFIXES[form]}", write)
+
+    return router
+
+
+def _fields(given: Mapping[str, Any]) -> dict[str, str]:
+    return {name: str(given.get(name) or "") for name in _FIELDS}
+
+
+def _search(fields: dict[str, str]) -> Search:
+    text, rater, source, study, system, having = fields.values()
+    return Search(text, [source] if source else [], [study] if study else [], rater, system, having)
+
+
+def _reasons(store: Store) -> Callable[..., str]:
+    return partial(left_out, exclusions=search.exclusions(store))
+
+
+def _draw(store: Store, fields: dict[str, str], page: int = 0) -> list[str]:
+    found, reasons = search.find(store, _search(fields), page), _reasons(store)
+    query = urlencode({name: value for name, value in fields.items() if value})
+    first = next(iter(found.comparisons), None)
+    return [
+        render("results/exports", found=found, formats=_FORMATS, query=query),
+        render("results/found", found=found, fields=fields, size=search.PAGE_SIZE, left_out=reasons),
+        render("results/conversation", comparison=first, opened=False, left_out=reasons) if first else "",
+    ]
