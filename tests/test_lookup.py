@@ -5,6 +5,7 @@ import pytest
 from luster.types import Act, Conversation, Message, Turn
 from luster.world.acts import allowed_acts, settle
 from luster.world.bookings import is_taken
+from luster.world.focus import ruled_out
 from luster.world.lookup import look_up
 
 NORTH = {"area": "north", "price range": "moderate"}
@@ -111,3 +112,18 @@ def test_a_known_slot_is_not_asked_for(venues):
     acts = allowed_acts("hotel", NORTH, Chat(venues, "hotel").ask("A hotel", NORTH))
     assert Act("request", "hotel", "stars") in acts
     assert Act("request", "hotel", "area") not in acts
+
+
+@pytest.mark.parametrize(
+    ("text", "domains"),
+    [
+        ("Tell me about Avalon", {"restaurant", "attraction"}),
+        ("is kohinoor any good?", {"hotel", "attraction"}),
+        ("Somewhere cheap near Avalon", set()),
+        ("A restaurant for guests of Avalon", {"attraction"}),
+        ("Kohinoor and Avalon, please", set()),
+        ("A cheap place", set()),
+    ],
+)
+def test_a_venues_name_rules_out_the_other_kinds_of_venue(venues, text, domains):
+    assert ruled_out(venues, text) == domains

@@ -27,6 +27,19 @@ _ANY_TIME = re.compile(
     r"|fifteen|thirty|forty|(?:by|after|before|at) \w+\W*$)",
     re.I,
 )
+# With these, a venue may be only a landmark, or one of two topics.
+_ASIDE = re.compile(
+    r"\b(?:near\w*|close\w*|same|also|too|next to|around|opposite|walk\w*|from|after|before|then)\b", re.I
+)
+
+
+def ruled_out(venues: Venues, text: str) -> frozenset[str]:
+    """The domains that a message cannot be about. A model cannot know what kind of place "Avalon" is."""
+    named = {entity["domain"] for mention in venues.mentions(text) for entity in mention.entities}
+    searched = {name for name, domain in DOMAINS.items() if "name" in domain.slots}
+    if len(named) != 1 or not named <= searched or _ASIDE.search(text):
+        return frozenset()
+    return frozenset(name for name in searched - named if name not in text.lower())
 
 
 def discussed(venues: Venues, conversation: Conversation, domain: str) -> list[Offer]:
