@@ -181,3 +181,9 @@ def test_describing_a_venue_is_no_wall_of_text(venues):
     user = searching(Task("restaurant", {"name": "curry garden"}, ("phone",)))
     text = "Curry Garden is an expensive Indian restaurant in the centre, at 106 Regent Street City Centre."
     assert not step([user], [text])[0].cues
+
+
+def test_a_faultless_answer_counts_as_progress(asker):
+    [answered] = step([asker], [PHONE])
+    assert "progress" in answered.cues
+    assert "progress" not in step([asker], ["What type of food would you like?"])[0].cues

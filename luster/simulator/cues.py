@@ -58,7 +58,6 @@ def notice(
         or (reply.pleads_ignorance and UNKNOWN in after.told.values()),
         "wall of text": _excess(last, reply, before, after),
         "refusal": move.manner in ("relax", "doubt"),
-        "progress": gained,
     }
     found["progress"] = gained and not any(found.values())
     failed = any(found[cue] for cue in _FAILURES) or reply.refuses or reply.pleads_ignorance

@@ -25,7 +25,7 @@ from luster.world.goals_card import attribute_name, describe
 from luster.world.referee import Check
 from luster.world.venues import load_venues
 
-_BEHAVIOUR = "1.0"  # raise it when the code changes what a user says or feels
+_BEHAVIOUR = "1.1"  # raise it when the code changes what a user says or feels
 MAX_TURNS = 25
 
 
