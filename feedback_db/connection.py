@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 BUSY_TIMEOUT_MILLISECONDS = 30_000
 IDLE_LOG_BYTES = 16 * 2**20  # or the write-ahead log would stay as large as the largest import
+DISK_FULL = "The disk is full or cannot be written to, so this was not saved. Free some space, and try again."
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
 
 
 class Connections:
@@ -80,6 +82,8 @@ class Connections:
         try:
             yield
         except sqlite3.DatabaseError as error:
+            if getattr(error, "sqlite_errorcode", None) in _NO_ROOM:
+                raise StoreError(DISK_FULL) from error
             raise StoreError(f"Could not use the feedback database {self.path}: {error}.") from error
         except UnicodeEncodeError as error:
             raise StoreError("The text holds half of a character, which cannot be saved.") from error

@@ -32,6 +32,14 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 
+def hashed(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def new_pseudonym() -> str:
+    return f"rater-{secrets.token_hex(8)}"
+
+
 class LabelCount(NamedTuple):
     source: str
     reply_ratings: int
@@ -54,7 +62,7 @@ class Store:
         """The person whose browser holds this secret. Only its hash is kept."""
         if not token:
             raise StoreError("The rater's token is empty.")
-        token_hash = hashlib.sha256(token.encode()).hexdigest()
+        token_hash = hashed(token)
         lookup = "SELECT pseudonym FROM raters WHERE token_hash = ?"
         with self.connections.reading() as db:
             row = db.execute(lookup, [token_hash]).fetchone()
@@ -63,7 +71,7 @@ class Store:
                 db.execute(
                     "INSERT INTO raters (pseudonym, token_hash) VALUES (?, ?) "
                     "ON CONFLICT (token_hash) DO NOTHING",
-                    [f"rater-{secrets.token_hex(8)}", token_hash],
+                    [new_pseudonym(), token_hash],
                 )
                 row = db.execute(lookup, [token_hash]).fetchone()
         return Author(HUMAN, row[0])
