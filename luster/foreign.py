@@ -37,6 +37,8 @@ def _of_this_world(turn: Turn) -> Turn:
         whole = (booking.details, ())
         if booking.domain != booking.entity["domain"] or booking_details(booking.domain, whole[0]) != whole:
             raise ValueError("the booking's domain or details are not what the booking desk gives")
+        if not booking.reference.strip():
+            raise ValueError("the booking has no reference")
     if database and database.status in ("available", "made") and not database.booking:
         raise ValueError(f"the database's status is {database.status}, but it has no booking")
     return turn

@@ -4,15 +4,19 @@ import time
 
 import psutil
 import pytest
+import torch
 from click.testing import CliRunner
+from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
 from luster.arena.loading import Loader
 from luster.cli import main
 from luster.settings import read_section, remove_entry, settings_file
+from luster.systems.outside import remote
 from luster.systems.outside.entries import save_system
 from luster.systems.outside.huggingface import Model
 from luster.systems.registry import list_systems, load_system, problem_of, settings_problems, system_id
 from luster.types import EXPLORING, GREEDY, Conversation, LusterError, finished_turns
+from luster.ui import systems_page
 from tests.stand_in import SILENCE, completion, stand_in
 
 MOODY = """
@@ -144,6 +148,39 @@ def test_an_endpoint_fails_one_reply_at_a_time(fresh_home):
     assert sent in [request for _, request in server.seen]
 
 
+def test_an_endpoint_that_never_finishes_is_given_up_on(fresh_home, monkeypatch):
+    monkeypatch.setattr(remote, "_SPARE_SECONDS", -59.75)  # so that the client's own time-out is not first
+    with stand_in(lambda request: SILENCE) as server:
+        save_system("slow", {"kind": "endpoint", "url": server.url, "model": "m", "retries": 0})
+        assert "did not finish in 0.25 s" in outcomes(load_system("slow"), "hello")[0]
+
+
+def test_an_outage_stops_an_evaluation_before_it_counts_against_the_system(fresh_home):
+    with stand_in(lambda request: "Hello." if len(server.seen) == 1 else (429, {})) as server:
+        save_system("busy", {"kind": "endpoint", "url": server.url, "model": "m", "retries": 0})
+        result = luster("eval", "simulate", "busy", "--dialogues", "1", "--goals", "development")
+    assert result.exit_code == 1 and "429" in result.stderr
+
+
+def test_a_sequence_to_sequence_model_with_no_chat_template_replies(tiny_backbone, tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(tiny_backbone(), chat_template=None)
+    sizes = {
+        "d_model": 8,
+        "d_ff": 8,
+        "d_kv": 4,
+        "num_layers": 1,
+        "num_heads": 2,
+        "vocab_size": len(tokenizer),
+    }
+    torch.manual_seed(0)
+    T5ForConditionalGeneration(T5Config(**sizes, decoder_start_token_id=0)).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    short, longer = (
+        Model(str(tmp_path), None, "", n).reply(Conversation().with_user("Hi"), EXPLORING, 0) for n in (2, 4)
+    )
+    assert short and longer.startswith(short) and longer != short
+
+
 def test_an_adapter_finds_its_model_and_changes_what_it_says(tiny_checkpoint, fresh_home):
     entry = {"kind": "huggingface", "model": str(tiny_checkpoint.folder), "max_tokens": 8}
     save_system("adapted", entry)
@@ -216,3 +253,10 @@ def test_the_settings_file_as_people_save_it(moody):
         assert settings_file().read_bytes() == content
     settings_file().write_text("[systems.luster-base]\n")
     assert "another system has that name" in luster("systems").stderr
+
+
+def test_the_page_shows_entries_and_their_faults_as_text(fresh_home):
+    settings_file().write_text('[systems."<i>"]\nkind = "python"\nclass = "<b>.py:Bot"\n[systems]\nodd = 3\n')
+    table = systems_page._table()
+    assert "&lt;b&gt;.py:Bot" in table and "cannot be a name" in table and "kind should be one of" in table
+    assert "<b>" not in table and "<i>" not in table

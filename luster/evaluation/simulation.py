@@ -27,6 +27,7 @@ from luster.world.venues import load_venues
 
 _IN_FLIGHT = 96  # the engine is at its fastest with 64 or more
 _HOPELESS = 8  # failures before any reply
+_OUTAGES = ("unreachable", "key", "rate limit")
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,7 @@ class _Answering:
             if error := update.error:
                 failures += 1
                 # An outage is not the system's doing, and a run that stops can be resumed.
-                outage = isinstance(error, EndpointError) and error.kind in (
-                    "unreachable",
-                    "key",
-                    "rate limit",
-                )
+                outage = isinstance(error, EndpointError) and error.kind in _OUTAGES
                 if outage or (not self._has_answered and failures == min(len(episodes), _HOPELESS)):
                     raise error
                 if str(error) not in self._told:

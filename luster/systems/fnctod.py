@@ -23,15 +23,14 @@ from luster.world.ontology import DOMAINS, NUMBER_SLOTS, TIME_SLOTS, Domain
 from luster.world.venues import load_venues
 
 _REMEMBERED_TURNS = 20_000
-_NO_FUNCTION = "none"
 _FUNCTIONS = {f"find_{name}": domain for name, domain in DOMAINS.items()}
 
 _CHOOSING = """You read a chat between a visitor to Cambridge and a help desk, and pick the one function \
 that the desk needs for the visitor's last message. A follow-up question, or a yes or no, needs the \
-function of the thing under discussion. Pick "none" only for \
-a greeting, thanks or goodbye that asks for nothing.
+function of the thing under discussion.
 
 {functions}
+small_talk: answers a greeting, thanks or goodbye that asks for nothing
 
 Answer with JSON and nothing else: {{"function": "NAME"}}"""
 
@@ -80,10 +79,10 @@ class FnCTOD(Remote):
 
     def answer(self, conversation: Conversation, sampling: Sampling, seed: int) -> Turn:
         turn, facts = self._track(conversation.messages), _NO_RESULT
-        if turn.domain in DOMAINS:
-            slots = (turn.state or {}).get(turn.domain, {})
-            database = look_up(self._venues, conversation, turn.domain, slots, sampling.paper_mode)
-            turn, facts = replace(turn, database=database), _facts({turn.domain: slots}, database)
+        if (domain := turn.domain or GENERAL) in DOMAINS:
+            slots = (turn.state or {}).get(domain, {})
+            database = look_up(self._venues, conversation, domain, slots, sampling.paper_mode)
+            turn, facts = replace(turn, database=database), _facts({domain: slots}, database)
         message = self._write(f"{self._prompt}\n\n{facts}".strip(), conversation, sampling, seed)
         response = checked_reply({"response": (message.content or "").strip()}).response
         return self._settled(replace(turn, response=response))
@@ -99,7 +98,7 @@ class FnCTOD(Remote):
 
     def _call_function(self, messages: tuple[Message, ...], previous: State) -> Turn:
         listed = "\n".join(f"{name}: {_purpose(domain)}" for name, domain in _FUNCTIONS.items())
-        choice = {"function": {"type": "string", "enum": [*_FUNCTIONS, _NO_FUNCTION]}}
+        choice = {"function": {"type": "string", "enum": [*_FUNCTIONS, "small_talk"]}}
         schema = _object(choice) | {"required": list(choice)}
         name = str(self._ask(_CHOOSING.format(functions=listed), messages, schema).get("function"))
         if not (domain := _FUNCTIONS.get(name)):

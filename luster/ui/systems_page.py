@@ -29,8 +29,9 @@ _FIELDS = {
     "class": ("Class", "/path/to/file.py:MySystem, or package.module:MySystem"),
 }
 _QUESTION = "Hello, what is there to see in the centre of town?"
-_WAITING = """element.addEventListener("click", ({ target }) => {
+_SCRIPT = """element.addEventListener("click", ({ target }) => {
   if (target.dataset.event === "attempt") target.textContent = "Trying…";
+  if (target.dataset.event === "amend") document.querySelector("#system-form").scrollIntoView(false);
 });"""
 
 
@@ -56,7 +57,7 @@ def _table(tried: _Tried | None = None) -> str:
 
 
 def build(arena: Arena, blocks: gr.Blocks) -> None:
-    table = panel("systems", events=("attempt", "amend", "forget"), script=_WAITING)
+    table = panel("systems", events=("attempt", "amend", "forget"), script=_SCRIPT)
     editing = gr.State("")
     with gr.Column(elem_id="system-form"):
         guide = panel("system-guide")

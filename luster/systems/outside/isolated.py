@@ -30,7 +30,9 @@ class _Process:
         self.end = weakref.finalize(self, _end, self._popen)
 
     def running(self) -> bool:
-        return self.end.alive and self._popen.poll() is None
+        if self._popen.poll() is not None:
+            self.end()  # now, before its number can be another process's
+        return self.end.alive
 
     def ask(self, task: str, arguments: tuple[Any, ...], timeout: float) -> Any:
         assert self._popen.stdin and self._popen.stdout
