@@ -38,7 +38,7 @@ def tables(summaries: dict[str, Summary]) -> Iterator[Table]:
 
     def measures(names: Sequence[str]) -> list[list[str]]:
         return [
-            [label, *(_figure(s[name], s["intervals"].get(name), form) for s in each)]
+            [label, *(figure(s[name], s["intervals"].get(name), form) for s in each)]
             for name, (label, form) in _MEASURES.items()
             if name in names
         ]
@@ -56,7 +56,7 @@ def tables(summaries: dict[str, Summary]) -> Iterator[Table]:
             "Paired on the same goals. The p-values are not corrected for multiple tests.",
             ["", *tests],
             [
-                [label, *(_difference(test[name], form) for test in tests.values())]
+                [label, *(difference(test[name], form) for test in tests.values())]
                 for name, (label, form) in _MEASURES.items()
                 if name in tests[systems[1]]
             ],
@@ -67,7 +67,7 @@ def tables(summaries: dict[str, Summary]) -> Iterator[Table]:
         ["", "goals", *systems],
         [
             [name, f"{first['goals']:,}"]
-            + [_figure(s["domains"][name]["success"], s["domains"][name]["interval"], ".1%") for s in each]
+            + [figure(s["domains"][name]["success"], s["domains"][name]["interval"], ".1%") for s in each]
             for name, first in summaries[systems[0]]["domains"].items()
         ],
     )
@@ -100,14 +100,14 @@ def causes_by_frequency(summaries: dict[str, Summary]) -> list[str]:
     return sorted(causes, key=lambda cause: -sum(each.get(cause, 0) for each in counts))
 
 
-def _figure(value: float | None, bounds: Sequence[float] | None, form: str) -> str:
+def figure(value: float | None, bounds: Sequence[float] | None, form: str) -> str:
     if value is None:
         return "n/a"
     return f"{value:{form}} [{bounds[0]:{form}}, {bounds[1]:{form}}]" if bounds else f"{value:{form}}"
 
 
-def _difference(test: dict[str, float] | None, form: str) -> str:
+def difference(test: dict[str, float] | None, form: str) -> str:
     if not test:
         return "n/a"
     p = "p < 0.001" if test["p"] < 0.001 else f"p = {test['p']:.3f}"
-    return f"{_figure(test['difference'], (test['low'], test['high']), '+' + form)}, {p}"
+    return f"{figure(test['difference'], (test['low'], test['high']), '+' + form)}, {p}"

@@ -1,0 +1,102 @@
+"""`luster reproduce`: a paper's whole pipeline, in paper mode."""
+
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from luster.cli import json_option, print_json, print_table
+from luster.reproduction.pipeline import Stage, run_stages
+from luster.types import LusterError
+
+if TYPE_CHECKING:
+    from luster.evaluation.tables import Table
+
+_OPTIONS = (
+    click.option(
+        "--data",
+        required=True,
+        type=click.Path(exists=True, path_type=Path),
+        help="A ConvLab unified archive.",
+    ),
+    click.option("--prefix", default="paper-", show_default=True, help="Of the checkpoints' names."),
+    click.option("--backbone", help="A model's name or folder.  [default: the paper's]"),
+    click.option(
+        "--sl-options", "sl", default="", type=shlex.split, metavar="TEXT", help="For every supervised stage."
+    ),
+    click.option(
+        "--rl-options", "rl", default="", type=shlex.split, metavar="TEXT", help="For every RL stage."
+    ),
+    click.option("--dry-run", is_flag=True, help="Print the training commands, and run nothing."),
+    json_option,
+)
+
+
+def _pipeline_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def _reproduce(
+    stages: Sequence[Stage],
+    measure: Callable[[], dict[str, Any]],
+    tables: Callable[[dict[str, Any]], Iterable["Table"]],
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    if dry_run:
+        commands = list(map(str, stages))
+        return print_json(commands) if as_json else click.echo("\n".join(commands))
+    run_stages(stages)
+    results = measure()
+    if as_json:
+        return print_json(results)
+    for table in tables(results):
+        click.echo(f"\n{table.title}\n")
+        print_table(table.headers, table.rows)
+        click.echo(f"\n{table.note}")
+
+
+@click.group("reproduce")
+def command() -> None:
+    """Run a paper's whole pipeline, and print its tables beside the published ones. It needs a GPU."""
+
+
+@command.command("luster")
+@click.option(
+    "--rl-dialogues", type=click.IntRange(1), default=1000, show_default=True, help="For every RL stage."
+)
+@click.option(
+    "--dialogues",
+    type=click.IntRange(1, 20_000),
+    default=3000,
+    show_default=True,
+    help="To evaluate each system on.",
+)
+@click.option("--fnctod", is_flag=True, help="Evaluate fnctod too, at its endpoint.")
+@_pipeline_options
+def luster(
+    data: Path,
+    prefix: str,
+    backbone: str | None,
+    sl: list[str],
+    rl: list[str],
+    rl_dialogues: int,
+    dialogues: int,
+    fnctod: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Train and evaluate the LUSTER paper's systems. Repeat the command to resume."""
+    from luster.reproduction import luster_paper
+    from luster.systems.registry import problem_of
+
+    if fnctod and (problem := problem_of(luster_paper.FNCTOD)):
+        raise LusterError(problem)
+    stages = luster_paper.stages(data, prefix, backbone, rl_dialogues, sl, rl)
+    _reproduce(
+        stages, lambda: luster_paper.measure(prefix, dialogues, fnctod), luster_paper.tables, dry_run, as_json
+    )

@@ -1,0 +1,1 @@
+"""The papers' whole pipelines, and their tables beside the published ones."""
