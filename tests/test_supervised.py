@@ -1,17 +1,28 @@
 import json
 import math
+import random
 import zipfile
 from dataclasses import replace
 
 import pytest
 import torch
 from click.testing import CliRunner
+from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file
 
+from luster.corpus.scripted import scripted_dialogue
+from luster.feedback import open_store
+from luster.model.backbone import load_backbone, load_merged
 from luster.model.checkpoints import WEIGHTS, checkpoint_names, find_checkpoint
+from luster.model.steps import Steps
 from luster.systems.registry import load_system
 from luster.types import Conversation, LusterError, finished_turns
+from tests.test_judge_training import NORTH, correct  # noqa: F401
+from tests.test_rl import start  # noqa: F401
 from trainers import supervised
+from trainers.corrections import corrected_dialogues
+from trainers.examples import pieces, render
+from trainers.rewards.selection import select_corrections
 from trainers.sl import main
 from trainers.sl_settings import Settings
 
@@ -83,3 +94,63 @@ def test_a_damaged_archive_is_named(tmp_path, content, cause):
     result = CliRunner().invoke(main, ["--data", str(archive), "--name", "never"])
     assert result.exit_code == 1
     assert cause in result.stderr
+
+
+def test_a_stacked_adapter_changes_the_steps_and_starts_from_its_parent(quick, tiny_corpus):
+    parent = supervised.train(
+        tiny_corpus, "first", replace(quick, epochs=0.05, learning_rate=0.5, emotion=False)
+    )
+    options = ["--from", "first", "--preset", "small", "--kind", "delex", "--epochs", "0.05"]
+    options += ["--rank", "1", "--learning-rate", "1e-9", "--validation-dialogues", "0"]
+    result = CliRunner().invoke(main, ["--data", str(tiny_corpus), "--name", "top", *options])
+    assert result.exit_code == 0, result.output
+    child = find_checkpoint("top")
+    assert (child.steps, child.stack()) == (Steps("delex", emotional=False), [parent, child])
+    torch.testing.assert_close(load_merged(child)[0].state_dict(), load_merged(parent)[0].state_dict())
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--kind modular", "needs a tracker"),
+        ("--feedback", "No rater has corrected"),
+        ("--stack", "give --from"),
+        ("--from luster-base --kind modular --emotion", "reads no emotion"),
+        ("--from luster-base --rank 4", "Add --stack"),
+    ],
+)
+def test_settings_that_do_not_fit_together_are_refused(fresh_home, tiny_corpus, options, cause):
+    result = CliRunner().invoke(main, ["--data", str(tiny_corpus), "--name", "never", *options.split()])
+    assert result.exit_code != 0
+    assert cause in result.stderr
+
+
+def test_a_dialogue_that_is_cut_up_to_fit_memory_has_the_same_gradient(tiny_backbone, venues, monkeypatch):
+    model, vocabulary = load_backbone(str(tiny_backbone()))
+    model = get_peft_model(model, LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False))
+    example = render(scripted_dialogue(venues, random.Random(1)), vocabulary, Steps(), False, 2048)
+    trained, gradients = [each for each in model.parameters() if each.requires_grad], []
+    for tokens in (example.tree.size, example.tree.size // 2):
+        monkeypatch.setattr(supervised, "_CPU_ROOM", 70 * 2 * 32 * tokens)
+        model.zero_grad()
+        supervised.accumulate_gradients(model, [example])
+        gradients.append([each.grad.clone() for each in trained])
+    sizes = [piece.tree.size for piece in pieces(example, tokens)]
+    assert len(sizes) > 1 and max(sizes) <= tokens
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_correction_is_learned_with_no_corpus_and_is_recorded(start, correct):  # noqa: F811
+    correct(state=NORTH)
+    options = ["--feedback", "--from", "start", "--name", "mended", "--learning-rate", "0.02"]
+    result = CliRunner().invoke(main, [*options, "--scripted-share", "0", "--batch-size", "1"])
+    assert result.exit_code == 0, result.output
+    mended = find_checkpoint("mended")
+    assert mended.training["labels"]["ids"] == [[1, 1]]
+    [dialogue] = corrected_dialogues(select_corrections(open_store()))
+    losses = []
+    for model, vocabulary in map(load_merged, mended.stack()):
+        example = render(dialogue, vocabulary, Steps(), False, 1024)
+        losses.append(supervised.validate(model, [example])["loss"])
+    assert len(example.tree.branches) == 1  # the turn before it is only history
+    assert losses[1] < losses[0] - 0.05

@@ -5,7 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from itertools import count
+from itertools import accumulate, count
 from typing import NamedTuple
 
 from accelerate import Accelerator
@@ -25,6 +25,7 @@ STEPS = ("emotion", "domain", "state", "act", "value", "conduct", "response")
 # Each is under 2% of the corpus's turns, so a dialogue that has one is shown twice an epoch.
 _RARE_EMOTIONS = {"fearful", "dissatisfied", "abusive", "excited"}
 _WINDOW_STEPS = 12
+_CORRECTION_SHOWINGS = 4  # in an epoch: they are few, and each is a mistake that the system made
 
 
 class Target(NamedTuple):
@@ -43,26 +44,43 @@ def render(
     dialogue: Dialogue, vocabulary: Vocabulary, steps: Steps, paper_mode: bool, longest: int
 ) -> Example:
     """A prepared dialogue as one tree. Turns that would pass `longest` tokens are left out."""
+    remembers = steps.kind != "modular"  # a generator reads the last message alone
     trunk, branches, targets, offset = list(vocabulary.prefix([])), list[Branch](), list[Target](), 0
-    for number, exchange in enumerate(dialogue.exchanges):
+    for exchange in dialogue.exchanges:
         user, system = turn_format.history(
             [Message("user", exchange.user), Message("assistant", exchange.turn.response)]
         )
-        trunk += vocabulary.encode(user)
-        tokens, wanted = list[int](), list[Target]()
+        tokens, wanted, turn = list[int](), list[Target](), len(branches)
+        (trunk if remembers else tokens).extend(vocabulary.encode(user))
         for ask, text in turn_format.taught(exchange.turn, steps, paper_mode):
             tokens += vocabulary.encode(ask.cue)
             for token in vocabulary.answer(ask, text):
                 if ask.step in STEPS and len(ask.options) != 1:
-                    wanted.append(Target(offset + len(tokens) - 1, token, STEPS.index(ask.step), number))
+                    wanted.append(Target(offset + len(tokens) - 1, token, STEPS.index(ask.step), turn))
                 tokens.append(token)
         if len(trunk) + len(tokens) > longest:
             break
-        branches.append(Branch(len(trunk), tokens[:-1]))  # the last token predicts nothing
-        targets += wanted
-        offset += len(tokens) - 1
-        trunk += vocabulary.encode(system)
+        if wanted:
+            branches.append(Branch(len(trunk), tokens[:-1]))  # the last token predicts nothing
+            targets += wanted
+            offset += len(tokens) - 1
+        trunk += vocabulary.encode(system) if remembers else ()
     return Example(Tree(trunk, branches), targets)
+
+
+def pieces(example: Example, most_tokens: int) -> Iterator[Example]:
+    """The same targets in trees of at most so many tokens, or of one turn. Each repeats its history."""
+    (trunk, branches), first = example.tree, 0
+    starts = [0, *accumulate(len(branch.tokens) for branch in branches)]
+    for end in range(1, len(branches) + 1):
+        if end == len(branches) or branches[end].fork + starts[end + 1] - starts[first] > most_tokens:
+            targets = [
+                target._replace(source=target.source - starts[first], turn=target.turn - first)
+                for target in example.targets
+                if first <= target.turn < end
+            ]
+            yield Example(Tree(trunk[: branches[end - 1].fork], branches[first:end]), targets)
+            first = end
 
 
 def _without_reply(exchange: Exchange) -> Exchange:
@@ -82,9 +100,12 @@ class Curriculum:
     reply_share: float
     longest: int
     seed: int
+    corrections: Sequence[Dialogue] = ()  # already prepared
 
     def __post_init__(self) -> None:
-        self._epoch: list[int | None] = list(range(len(self.dialogues)))
+        # A corpus dialogue's number, a correction, or None for a scripted dialogue.
+        self._epoch: list[int | Dialogue | None] = [*range(len(self.dialogues))]
+        self._epoch += [*self.corrections] * _CORRECTION_SHOWINGS
         if not self.paper_mode:
             emotions = (
                 {exchange.turn.emotion for exchange in dialogue.exchanges} for dialogue in self.dialogues
@@ -98,7 +119,7 @@ class Curriculum:
     def epoch_length(self) -> int:
         return len(self._epoch)
 
-    def _shuffled(self, epoch: int) -> list[int | None]:
+    def _shuffled(self, epoch: int) -> list[int | Dialogue | None]:
         return random.Random(f"{self.seed} epoch {epoch}").sample(self._epoch, len(self._epoch))
 
     def dialogue(self, number: int) -> Dialogue:
@@ -106,6 +127,8 @@ class Curriculum:
         rng, at = random.Random(f"{self.seed} example {number}"), self._order(epoch)[place]
         if at is None:
             return swap_facts(scripted_dialogue(self.venues, rng), self.venues, rng)
+        if isinstance(at, Dialogue):
+            return at
         if self.paper_mode:
             return self._prepared(at)
         # A reply is two thirds of a turn's tokens, and is learned long before the state is.

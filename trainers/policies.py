@@ -7,14 +7,19 @@ import torch
 
 from luster.model.checkpoints import Checkpoint
 from luster.systems.policy import Policy
+from luster.types import LusterError
 from trainers.rl_settings import Settings
 
 POLICIES = {
-    "causal": "luster.systems.policy_causal:CausalPolicy",
+    "luster": "luster.systems.policy_causal:CausalPolicy",
+    "delex": "luster.systems.policy_causal:CausalPolicy",
+    "modular": "luster.systems.modular.policy:ActPolicy",
 }
 
 
 def open_policy(parent: Checkpoint, settings: Settings, device: torch.device) -> Policy[Any]:
+    if parent.kind not in POLICIES:
+        raise LusterError(f"{parent.name} is a {parent.kind} system, which PPO cannot train.")
     torch.manual_seed(settings.seed)  # every process starts from the same adapter
     sizes = settings.rank, settings.layer_share, settings.context_tokens
-    return resolve_name(POLICIES["causal"])(parent, device, *sizes)
+    return resolve_name(POLICIES[parent.kind])(parent, device, *sizes)

@@ -1,4 +1,4 @@
-"""`python -m trainers.sl`: supervised training on a corpus."""
+"""`python -m trainers.sl`: supervised training on a corpus, and on raters' corrections."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,42 +7,67 @@ from typing import Any
 import click
 
 from luster.cli import Command, json_option, print_json
+from luster.cli.judging import study_option
+from luster.feedback import open_store
 from luster.model.checkpoints import find_checkpoint, require_free_name
+from luster.systems.registry import DEFAULT_SYSTEM
 from trainers.options import setting_options
-from trainers.sl_settings import PRESETS, Settings
+from trainers.rewards.selection import select_corrections
+from trainers.sl_settings import ADAPTER_SHAPE, PRESETS, Settings, resolved
 
 
 @click.command(cls=Command)
 @click.option(
     "--data",
-    required=True,
     type=click.Path(exists=True, path_type=Path),
     help="A ConvLab unified archive, or its folder.",
 )
+@click.option(
+    "--feedback", is_flag=True, help="Learn raters' corrections too, or with no --data, only those."
+)
+@study_option
 @click.option("--name", required=True, help="Of the new checkpoint. Repeat the command to resume its run.")
-@click.option("--from", "parent", help="Continue this checkpoint's adapter, on its backbone.")
+@click.option("--from", "parent", help="Continue this checkpoint's adapter, or with --stack build on it.")
 @click.option(
     "--preset",
     type=click.Choice(list(PRESETS)),
-    default="default",
-    help="`paper` is Phi-3.5-mini with Table A.1.",
+    help="`small` stacks a 5 MB adapter in half an hour. `paper` is Phi-3.5-mini with Table A.1. "
+    "With no --data, the default is `feedback`.",
 )
 @setting_options(Settings)
 @json_option
-def main(data: Path, name: str, parent: str | None, preset: str, as_json: bool, **given: Any) -> None:
-    """Train a LUSTER system to imitate a corpus."""
+def main(
+    data: Path | None,
+    feedback: bool,
+    studies: tuple[str, ...],
+    name: str,
+    parent: str | None,
+    preset: str | None,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Train a system to imitate a corpus, or raters' corrections."""
+    if not feedback and (studies or not data):
+        raise click.UsageError(
+            "--study goes with --feedback." if data else "Give --data, --feedback or both."
+        )
     require_free_name(name)
+    labels = select_corrections(open_store(), studies) if feedback else None
+    parent = parent or (None if data else DEFAULT_SYSTEM)
+    preset = preset or ("default" if data else "feedback")
     start = find_checkpoint(parent) if parent else None
-    settings = replace(PRESETS[preset], **{key: value for key, value in given.items() if value is not None})
-    if start and (
-        fixed := [
-            key for key in ("backbone", "rank", "alpha", "dropout", "modules") if given[key] is not None
-        ]
-    ):
-        raise click.UsageError(f"--{fixed[0]} cannot be changed when an adapter is continued with --from.")
+    given = {key: value for key, value in given.items() if value is not None}
+    inherited = {"kind": start.kind, "emotion": start.emotional} if start else {}
+    settings = resolved(replace(PRESETS[preset], **inherited | given), start)
+    if start and "backbone" in given:
+        raise click.UsageError("--backbone cannot be given with --from, which has its own.")
+    if start and not settings.stack and (fixed := [key for key in ADAPTER_SHAPE if key in given]):
+        raise click.UsageError(f"--{fixed[0]} cannot be changed when an adapter is continued. Add --stack.")
+    if settings.kind == "modular" and not data:
+        raise click.UsageError("A modular system's policy is learned from a corpus: give --data.")
     from trainers.supervised import train
 
-    if checkpoint := train(data, name, settings, start):
+    if checkpoint := train(data, name, settings, start, labels):
         if as_json:
             print_json({"name": name, "checkpoint": checkpoint.id, **checkpoint.training})
         else:

@@ -1,16 +1,21 @@
 """The supervised trainer's settings and presets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import click
 
+from luster.model.checkpoints import Checkpoint
+from luster.model.steps import KINDS
+from luster.types import LusterError
 from trainers.options import POSITIVE, SHARE, setting
 
 
 @dataclass(frozen=True)
 class Settings:
     backbone: str = setting("HuggingFaceTB/SmolLM2-135M-Instruct", "A causal model's name or folder.")
-    emotion: bool = setting(True, "Learn the emotion and conduct steps.")
+    kind: str = setting("luster", "Which steps it takes. With --from, the parent's.", click.Choice(KINDS))
+    stack: bool = setting(False, "With --from, train a new adapter on top of the parent's.")
+    emotion: bool = setting(True, "Learn the emotion and conduct steps. With --from, as the parent does.")
     epochs: float = setting(1.0, "Passes over the data.", POSITIVE)
     minutes: float = setting(0.0, "Fit the schedule into this long; 0 is no limit.", click.FloatRange(0))
     learning_rate: float = setting(1e-3, "At its peak.", POSITIVE)
@@ -25,12 +30,28 @@ class Settings:
         0.4, "Share of corpus turns whose reply is taught too.", click.FloatRange(0, 1)
     )
     paper_mode: bool = setting(False, "The corpus as it is: first matches, no filter, no added data.")
+    policy_dialogues: int = setting(4000, "How many a modular system's policy imitates.", click.IntRange(1))
     validation_dialogues: int = setting(60, "How many to validate on.", click.IntRange(0))
     seed: int = setting(0, "Fixes the adapter's start and the data's order.")
 
 
+ADAPTER_SHAPE = ("rank", "alpha", "dropout", "modules")
+
 PRESETS = {
     "default": Settings(),
+    # Half an hour of one core, and 5 MB. The parent already tracks, so the time goes to the replies.
+    "small": Settings(
+        stack=True,
+        minutes=25,
+        batch_size=1,
+        rank=8,
+        alpha=16,
+        tracking_weight=1.0,
+        reply_share=1.0,
+        validation_dialogues=20,
+    ),
+    # A few corrections and no corpus: gently, and among scripted dialogues, so that little else moves.
+    "feedback": Settings(stack=True, learning_rate=2e-4, rank=8, alpha=16, scripted_share=0.5),
     # Table A.1. Its batch is 32 turns, which is five dialogues.
     "paper": Settings(
         backbone="microsoft/Phi-3.5-mini-instruct",
@@ -43,5 +64,24 @@ PRESETS = {
         modules="o_proj,qkv_proj",
         tracking_weight=1.0,
         paper_mode=True,
+        policy_dialogues=100_000,
     ),
 }
+
+
+def resolved(settings: Settings, parent: Checkpoint | None) -> Settings:
+    """The settings with all that follows from the kind and the parent."""
+    if parent and parent.kind not in ("luster", "delex", "chitchat"):
+        raise LusterError(f"Supervised training cannot start from {parent.name}, a {parent.kind} system.")
+    if settings.stack and not parent:
+        raise LusterError("A stacked adapter needs a system to go on top of: give --from.")
+    if settings.kind == "modular":
+        if not parent or not parent.steps.tracks:
+            raise LusterError("A modular system needs a tracker: give --from, such as luster-base.")
+        if settings.emotion and not parent.emotional:
+            raise LusterError(f"{parent.name} reads no emotion for the policy to take. Give --no-emotion.")
+        settings = replace(settings, stack=True, reply_share=1.0)
+    if settings.kind == "chitchat":
+        # All that it can know of the venues is in the corpus, so no fact there may be swapped.
+        settings = replace(settings, emotion=False, paper_mode=True)
+    return replace(settings, stack=True) if parent and parent.stacked else settings

@@ -5,7 +5,6 @@ share one copy of its history, which is the same objective in about half the tok
 """
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+import click
 import torch
 from accelerate import Accelerator
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
@@ -22,81 +22,127 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from tqdm import tqdm
 
+from feedback_db import Snapshot
 from luster.corpus.lessons import prepare
 from luster.corpus.unified import read_splits
-from luster.model.backbone import load_backbone, placed, save_adapter
+from luster.model.backbone import load_backbone, load_merged, placed, save_adapter
 from luster.model.checkpoints import Checkpoint, register
 from luster.model.downloads import revision_of
 from luster.model.packed import branch_states
+from luster.model.reference import context_length
 from luster.model.steps import Steps
 from luster.model.vocabulary import Vocabulary
-from luster.types import LusterError
+from luster.types import Dialogue, LusterError
 from luster.world.venues import load_venues
-from trainers.examples import STEPS, Curriculum, Example
+from trainers.corrections import corrected_dialogues
+from trainers.examples import STEPS, Curriculum, Example, pieces
+from trainers.imitation import imitate
+from trainers.rewards.selection import label_record, restricted
 from trainers.runs import Run, average_gradients, start_accelerator
 from trainers.sl_settings import Settings
 
 _SAVE_SECONDS = 120
+_CPU_ROOM = 3 * 2**29  # bytes for a pass's activations
 _VALIDATIONS = 5  # in a run
 _WARM_UP = 0.02  # of a run
 _TRACKING = ("emotion", "domain", "state")
 
 
-def train(data: Path, name: str, settings: Settings, parent: Checkpoint | None = None) -> Checkpoint | None:
+def train(
+    data: Path | None,
+    name: str,
+    settings: Settings,
+    parent: Checkpoint | None = None,
+    labels: Snapshot | None = None,
+) -> Checkpoint | None:
     """Train, or resume, the checkpoint `name`. Only the main process returns it."""
     accelerator = start_accelerator()
-    dialogues, held_out = read_splits(data, "train", "validation")
-    if settings.emotion and not any(exchange.turn.emotion for d in dialogues for exchange in d.exchanges):
+    dialogues, held_out = read_splits(data, "train", "validation") if data else ([], [])
+    if (
+        data
+        and settings.emotion
+        and not any(exchange.turn.emotion for d in dialogues for exchange in d.exchanges)
+    ):
         raise LusterError(f"{data} has no emotion labels to learn from. Train without them: --no-emotion.")
     corpus = {"dialogues": len(dialogues), "sha256": sha256(repr(dialogues).encode()).hexdigest()[:12]}
     # The limits may change on resuming, so that a run can be cut short or extended.
     identity = {key: value for key, value in asdict(settings).items() if key not in ("minutes", "epochs")}
-    run = Run(name, identity | {"corpus": corpus, "parent": parent and parent.id}, accelerator)
+    run = Run(
+        name,
+        identity | {"corpus": corpus, "parent": parent and parent.id, "feedback": labels is not None},
+        accelerator,
+    )
     checkpoint = None
     with ExitStack() as cleanup:
         cleanup.callback(lambda: run.close(finished=checkpoint is not None))
+        kept, corrections = {}, list[Dialogue]()
+        if labels is not None:
+            # A run resumes on the corrections that it began with.
+            labels = restricted(labels, saved["kept"]["labels"]["ids"]) if (saved := run.resume()) else labels
+            kept, corrections = {"labels": label_record(labels)}, _teachable(labels)
         backbone, revision = (parent.backbone, parent.revision) if parent else (settings.backbone, None)
         backbone = str(Path(backbone).resolve()) if Path(backbone).is_dir() else backbone
         model, vocabulary = _adapted(backbone, revision, settings, parent, accelerator.device)
         venues = load_venues()
-        longest = getattr(model.config, "max_position_embeddings", 2048)
         curriculum = Curriculum(
             dialogues,
             venues,
             vocabulary,
-            Steps(emotional=settings.emotion),
+            Steps(settings.kind, settings.emotion),
             settings.paper_mode,
             settings.scripted_share,
             settings.reply_share,
-            longest,
+            context_length(model),
             settings.seed,
+            corrections,
         )
         checks = [prepare(venues, d, settings.paper_mode) for d in held_out[: settings.validation_dialogues]]
-        validation = [curriculum.example(dialogue) for dialogue in checks]
-        results = _fit(model, curriculum, validation, settings, run, accelerator)
+        validation = [example for example in map(curriculum.example, checks) if example.targets]
+        results = _fit(model, curriculum, validation, settings, run, accelerator, kept)
         if accelerator.is_main_process:
-            used = asdict(settings) | {"backbone": backbone}
+            used, policy = asdict(settings) | {"backbone": backbone}, None
+            if settings.kind == "modular":
+                run.activity("Training the policy")
+                policy, results["policy"] = imitate(curriculum, settings.policy_dialogues, checks)
+
+            def write_weights(folder: Path) -> None:
+                save_adapter(model, folder)
+                if policy:
+                    policy.save(folder)
+
             checkpoint = register(
                 name,
-                lambda folder: save_adapter(model, folder),
+                write_weights,
                 backbone=backbone,
                 revision=revision_of(backbone, revision),
                 emotional=settings.emotion,
                 training={"method": "supervised", "corpus": corpus, "settings": used, **results},
                 parent=parent,
+                stacked=settings.stack,
+                kind=settings.kind,
             )
     return checkpoint
+
+
+def _teachable(labels: Snapshot) -> list[Dialogue]:
+    if not (dialogues := corrected_dialogues(labels)):
+        raise LusterError(
+            "No correction can be learned from: each is of a reply that has no domain or state."
+        )
+    replies = sum(dialogue.exchanges[-1].turn.actions is not None for dialogue in dialogues)
+    click.echo(f"Corrected turns: {len(dialogues):,}, of which {replies:,} teach a reply too.", err=True)
+    return dialogues
 
 
 def _adapted(
     backbone: str, revision: str | None, settings: Settings, parent: Checkpoint | None, device: torch.device
 ) -> tuple[PeftModel, Vocabulary]:
-    if parent and parent.stacked:
-        raise LusterError(f"{parent.name} is an RL adapter. Continue from {parent.stack()[0].name} instead.")
-    model, vocabulary = load_backbone(backbone, revision)
+    model, vocabulary = (
+        load_merged(parent) if parent and settings.stack else load_backbone(backbone, revision)
+    )
     model = placed(model, device)
     torch.manual_seed(settings.seed)  # every process starts from the same adapter
-    if parent:
+    if parent and not settings.stack:
         parent.verify()
         return PeftModel.from_pretrained(model, parent.folder, is_trainable=True), vocabulary
     lora = LoraConfig(
@@ -132,10 +178,11 @@ def _passes(examples: Sequence[Example], device: torch.device, model: PeftModel)
     """Examples in groups whose activations fit in memory."""
     # About 70 bytes are kept for each token, layer and unit of width; a GPU gives them half its memory.
     per_token = 70 * model.config.num_hidden_layers * model.config.hidden_size
-    room = torch.cuda.get_device_properties(device).total_memory // 2 if device.type == "cuda" else 2**31
+    room = torch.cuda.get_device_properties(device).total_memory // 2 if device.type == "cuda" else _CPU_ROOM
+    most_tokens = room // per_token
     group: list[Example] = []
-    for example in (example for example in examples if example.targets):
-        if group and (sum(e.tree.size for e in group) + example.tree.size) * per_token > room:
+    for example in (piece for whole in examples for piece in pieces(whole, most_tokens)):
+        if group and sum(e.tree.size for e in group) + example.tree.size > most_tokens:
             yield group
             group = []
         group.append(example)
@@ -182,7 +229,9 @@ def _fit(
     settings: Settings,
     run: Run,
     accelerator: Accelerator,
+    kept: dict[str, Any],
 ) -> dict[str, Any]:
+    """Returns the record of the training. `kept` is part of it, and of every save."""
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(parameters, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
     seen, seconds, curve = 0, 0.0, []
@@ -204,10 +253,12 @@ def _fit(
                 "seen": seen,
                 "seconds": seconds,
                 "curve": curve,
+                "kept": kept,
             }
         )
 
     model.train()
+    per_step = settings.batch_size * accelerator.num_processes
     batches, saved_at = curriculum.batches(seen, settings.batch_size, accelerator), seconds
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
     quiet = not accelerator.is_main_process
@@ -216,7 +267,7 @@ def _fit(
     ) as bar:
         try:
             while (share := done()) < 1:
-                began = time.monotonic()
+                began = run.clock()
                 rate = min(1, (share + _WARM_UP / 20) / _WARM_UP) * min(
                     1, math.sqrt(1 - share), 3 * (1 - share)
                 )
@@ -226,18 +277,21 @@ def _fit(
                 torch.nn.utils.clip_grad_norm_(parameters, 1.0)
                 optimizer.step()
                 optimizer.zero_grad()
-                seen += settings.batch_size * accelerator.num_processes
+                seen += per_step
                 # The processes share one clock, so that they stop at the same step.
-                took = torch.tensor(time.monotonic() - began, device=accelerator.device)
+                took = torch.tensor(run.clock() - began, device=accelerator.device)
                 seconds += accelerator.reduce(took, "mean").item()
                 bar.set_postfix(dialogues=seen, loss=f"{loss:.3f}", refresh=False)
                 bar.update(min(done(), 1) - bar.n)
+                run.report(step := seen // per_step, done(), {"loss": loss.item()})
                 if (
                     validation
                     and not quiet
                     and int(min(done(), 1) * _VALIDATIONS) > int(share * _VALIDATIONS)
                 ):
-                    curve.append({"dialogues": seen, **validate(model, validation)})
+                    figures = validate(model, validation)
+                    run.report(step, done(), {f"validation_{key}": figures[key] for key in figures})
+                    curve.append({"dialogues": seen, **figures})
                     bar.write(f"validation: {curve[-1]}", file=bar.fp)
                 if seconds - saved_at > _SAVE_SECONDS:
                     save()
@@ -246,9 +300,10 @@ def _fit(
             save()
             bar.write("Saved. Repeat the command to resume.", file=bar.fp)
             raise
+    save()  # a policy may be still to train
     epochs = round(seen / curriculum.epoch_length, 2)
     device = torch.cuda.get_device_name() if accelerator.device.type == "cuda" else accelerator.device.type
-    return {
+    return kept | {
         "dialogues_seen": seen,
         "epochs": epochs,
         "minutes": round(seconds / 60, 1),

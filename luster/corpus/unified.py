@@ -3,7 +3,7 @@
 import gc
 import json
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -32,30 +32,34 @@ def _no_collection() -> Iterator[None]:
 
 @_no_collection()
 def read_splits(path: Path, *splits: str) -> list[list[Dialogue]]:
+    def converted(fields: dict[str, Any]) -> Any:
+        """Each dialogue as soon as it is parsed, since all of their JSON at once takes most of a gigabyte."""
+        if "data_split" not in fields:
+            return fields
+        return _dialogue(fields, conducts) if fields["data_split"] in splits else None
+
     try:
-        records = _read_json(path, "dialogues.json")
         conducts = _read_json(path, "system_conduct.json") or {}
-    except DAMAGE as error:
-        raise LusterError(f"{path} cannot be read as a corpus archive: {error}") from error
-    if records is None:
-        raise LusterError(f"{path} holds no dialogues.json, so it is not in ConvLab's unified format.")
-    try:
-        found = [[_dialogue(r, conducts) for r in records if r["data_split"] == split] for split in splits]
-    except (KeyError, TypeError, IndexError) as error:
+        if (dialogues := _read_json(path, "dialogues.json", converted)) is None:
+            raise LusterError(f"{path} holds no dialogues.json, so it is not in ConvLab's unified format.")
+        found = [[d for d in dialogues if d is not None and d.split == split] for split in splits]
+    except (KeyError, TypeError, IndexError, AttributeError) as error:
         raise LusterError(
             f"dialogues.json in {path} is not in ConvLab's unified format: {error!r}"
         ) from error
+    except DAMAGE as error:
+        raise LusterError(f"{path} cannot be read as a corpus archive: {error}") from error
     if empty := [split for split, dialogues in zip(splits, found, strict=True) if not dialogues]:
         raise LusterError(f"{path} has no dialogues in the {empty[0]} split.")
     return found
 
 
-def _read_json(path: Path, name: str) -> Any:
+def _read_json(path: Path, name: str, hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     if path.is_dir():
-        return next((json.loads(file.read_bytes()) for file in path.rglob(name)), None)
+        return next((json.loads(file.read_bytes(), object_hook=hook) for file in path.rglob(name)), None)
     with zipfile.ZipFile(path) as archive:
         members = (member for member in archive.namelist() if PurePosixPath(member).name == name)
-        return next((json.loads(archive.read(member)) for member in members), None)
+        return next((json.loads(archive.read(member), object_hook=hook) for member in members), None)
 
 
 def _acts(turn: dict[str, Any]) -> tuple[Act, ...]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable
@@ -131,6 +132,9 @@ def register(
             "training": training,
         }
         (folder / _RECORD).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+        for path in folder.iterdir():
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())  # or a power cut could leave the new name on empty files
         folder.rename(root / name)
     return find_checkpoint(name)
 

@@ -56,12 +56,15 @@ def history(messages: Sequence[Message]) -> list[str]:
     return [f"\n{_SPEAKERS[role]}:{_spaced(text)}" for role, text in messages]
 
 
-def track(steps: Steps, previous: State) -> Script[Turn]:
+def track(steps: Steps, previous: State, ruled_out: frozenset[str] = frozenset()) -> Script[Turn]:
     """Emotion, domain, and that domain's state. The `previous` state is only a guess, for speed."""
     if not steps.tracks:
         return Turn()
     asks = [_label("emotion", EMOTIONS)] if steps.emotional else []
-    asks.append(_label("domain", (GENERAL, *DOMAINS), guess=next(reversed(previous), GENERAL)))
+    domains = [name for name in (GENERAL, *DOMAINS) if name not in ruled_out]
+    asks.append(
+        _label("domain", domains, guess=next((d for d in reversed(previous) if d in domains), GENERAL))
+    )
     labels = dict(zip(asks, (yield tuple(asks)), strict=True))
     chosen = {ask.step: answer.text.strip() for ask, answer in labels.items()}
     probabilities = {ask.step: _probabilities(answer) for ask, answer in labels.items()}

@@ -15,7 +15,7 @@ from luster.grounding.clauses import split_sentences
 from luster.grounding.repair import checked_prefix, repair
 from luster.grounding.state import grounded
 from luster.model import turn_format
-from luster.model.backbone import load_merged, placed
+from luster.model.backbone import for_engine, load_merged
 from luster.model.checkpoints import Checkpoint
 from luster.model.engine import Engine
 from luster.model.placeholders import PLACEHOLDER
@@ -32,6 +32,7 @@ from luster.types import (
     Update,
     require_sendable,
 )
+from luster.world.focus import ruled_out
 from luster.world.lookup import look_up
 from luster.world.ontology import DOMAINS
 from luster.world.venues import Venues, load_venues
@@ -142,7 +143,8 @@ def job_seed(seed: int, position: int) -> int:
 def _track(
     venues: Venues, messages: Messages, steps: Steps, previous: State, paper_mode: bool
 ) -> Script[Turn]:
-    turn = yield from turn_format.track(steps, previous)
+    impossible = frozenset() if paper_mode else ruled_out(venues, messages[-1].content)
+    turn = yield from turn_format.track(steps, previous, impossible)
     if turn.state is None:
         return turn
     state = {domain: venues.spelled(domain, slots) for domain, slots in turn.state.items()}
@@ -174,7 +176,7 @@ class Luster:
     def load(cls, checkpoint: Checkpoint) -> Self:
         venues = load_venues()
         model, vocabulary = load_merged(checkpoint)
-        return cls(checkpoint, Engine(placed(model), vocabulary), venues)
+        return cls(checkpoint, Engine(for_engine(model), vocabulary), venues)
 
     def respond(
         self, conversations: Sequence[Conversation], sampling: Sampling = GREEDY, seed: int = 0

@@ -13,22 +13,27 @@ from luster.world.venues import Venues
 RULES = "rules"
 
 
+def stated_wishes(user_acts: Sequence[Sequence[Act]]) -> tuple[str, State]:
+    """The active domain and the state, given the true acts of each of the user's messages."""
+    state: State = {}
+    for intent, name, slot, value in (act for acts in user_acts for act in acts):
+        if intent == "inform" and name in DOMAINS and slot in DOMAINS[name].slots:
+            state.setdefault(name, {})[slot] = value
+    topics = [act.domain for act in user_acts[-1] if act.domain in DOMAINS and act.intent != "nobook"]
+    return topics[-1] if topics else GENERAL, state
+
+
 def follow_rules(venues: Venues, conversation: Conversation, user_acts: Sequence[Sequence[Act]]) -> Turn:
     """The answer to a conversation, given the true acts of each of the user's messages."""
-    said = [act for acts in user_acts for act in acts if act.domain in DOMAINS]
-    state: State = {}
-    for intent, name, slot, value in said:
-        if intent == "inform" and slot in DOMAINS[name].slots:
-            state.setdefault(name, {})[slot] = value
-    latest = [act for act in user_acts[-1] if act.domain in DOMAINS and act.intent != "nobook"]
-    if not latest:
+    name, state = stated_wishes(user_acts)
+    if name == GENERAL:
         leaving = any(act.intent == "bye" for act in user_acts[-1])
-        name, database, acts = GENERAL, None, [Act("bye" if leaving else "reqmore", GENERAL)]
+        database, acts = None, [Act("bye" if leaving else "reqmore", GENERAL)]
     else:
-        name = latest[-1].domain
         database = look_up(venues, conversation, name, slots := state.get(name, {}))
-        requests = [act.slot for act in latest if act[:2] == ("request", name)]
-        acts = list(_decide(DOMAINS[name], slots, database, requests, Act("book", name) in said))
+        requests = [act.slot for act in user_acts[-1] if act[:2] == ("request", name)]
+        asked_to_book = any(Act("book", name) in said for said in user_acts)
+        acts = list(_decide(DOMAINS[name], slots, database, requests, asked_to_book))
     acts = list(dict.fromkeys(acts))
     text = say(acts)
     return settle(Turn(None, name, state, database, tuple(acts), draft=text, response=text, checkpoint=RULES))

@@ -1,0 +1,70 @@
+"""A modular system's first policy: it imitates the actions and conduct of the supervised curriculum."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from tqdm import trange
+
+from luster.model import turn_format
+from luster.systems.modular.network import ActNetwork, as_choices, as_tensors
+from luster.systems.modular.situation import as_read
+from luster.types import Conversation, Dialogue, Turn
+from trainers.examples import Curriculum
+
+_EPOCHS, _BATCH, _LEARNING_RATE = 12, 128, 4e-3
+_READ_TOGETHER = 100  # dialogues
+
+
+def imitate(
+    curriculum: Curriculum, dialogues: int, held_out: list[Dialogue]
+) -> tuple[ActNetwork, dict[str, Any]]:
+    """The policy, and the record of its training. `held_out` dialogues are prepared."""
+    dialogues = min(dialogues, curriculum.epoch_length)
+    parts = (
+        _choices(
+            [curriculum.dialogue(at) for at in range(first, min(first + _READ_TOGETHER, dialogues))],
+            curriculum,
+        )
+        for first in trange(
+            0, dialogues, _READ_TOGETHER, desc="Reading for the policy", unit_scale=_READ_TOGETHER
+        )
+    )
+    inputs, allowed, taken = map(torch.cat, zip(*parts, strict=True))
+    torch.manual_seed(curriculum.seed)
+    network = ActNetwork()
+    batches = list(chain.from_iterable(torch.randperm(len(taken)).split(_BATCH) for _ in range(_EPOCHS)))
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, total_steps=len(batches))
+    for batch in batches:
+        cross_entropy(network(inputs[batch], allowed[batch])[0], taken[batch]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+    record: dict[str, Any] = {"dialogues_seen": dialogues, "choices": len(taken)}
+    if held_out:
+        inputs, allowed, taken = _choices(held_out, curriculum)
+        right = network(inputs, allowed)[0].argmax(-1) == taken
+        record["validation_accuracy"] = round(right.float().mean().item(), 4)
+    return network, record
+
+
+def _choices(dialogues: list[Dialogue], curriculum: Curriculum) -> tuple[Tensor, Tensor, Tensor]:
+    """The labelled state and emotion stand in for the tracker's. The acts are read, as they will be."""
+    conversations, turns = zip(*chain.from_iterable(map(_taught_turns, dialogues)), strict=True)
+    situations = as_read(conversations, [replace(turn, actions=None) for turn in turns], curriculum.steps)
+    answered = (turn_format.taught_decisions(turn, curriculum.steps, curriculum.paper_mode) for turn in turns)
+    return as_tensors(list(chain.from_iterable(map(as_choices, situations, answered))))
+
+
+def _taught_turns(dialogue: Dialogue) -> Iterator[tuple[Conversation, Turn]]:
+    conversation = Conversation()
+    for exchange in dialogue.exchanges:
+        conversation = conversation.with_user(exchange.user)
+        if exchange.turn.actions:
+            yield conversation, exchange.turn
+        conversation = conversation.with_turn(exchange.turn)
