@@ -4,6 +4,7 @@ import errno
 import logging
 
 from feedback_db import StoreError
+from feedback_db.connection import DISK_FULL
 from luster.types import LusterError
 
 EXPECTED = (LusterError, StoreError)
@@ -14,6 +15,6 @@ def explain(error: Exception) -> str:
     if isinstance(error, EXPECTED):
         return str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return "The disk is full, so this was not saved. Free some space, and try again."
+        return DISK_FULL
     logging.getLogger("luster").error("Unexpected failure", exc_info=error)
     return f"Something went wrong ({type(error).__name__}). The app's terminal has the details."

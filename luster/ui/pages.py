@@ -4,9 +4,7 @@ A page is the module `luster.ui.NAME_page`. It has `build(arena, blocks)`, and m
 for downloads and `start(arena)`. It authorises nothing: only the owner's requests reach it.
 """
 
-from importlib.util import find_spec
-
-_PAGES = {
+PAGES = {
     "/": "Arena",
     "/simulator": "Simulator",
     "/studies": "Studies",
@@ -15,4 +13,3 @@ _PAGES = {
     "/training": "Training",
     "/systems": "Systems",
 }
-PAGES = {path: title for path, title in _PAGES.items() if find_spec(f"luster.ui.{title.lower()}_page")}

@@ -45,7 +45,8 @@ def serve(host: str, port: int | None, public_url: str | None, share: bool, brow
     sys.stdout.flush()
     if browser:
         webbrowser.open(local if owner.private else local + sign_in)
-    arena.loader.preload(*DEFAULT_PAIR)
+    if owner.private:  # raters must not wait behind a pair that nobody may want
+        arena.loader.preload(*DEFAULT_PAIR)
     for module in page_modules().values():
         if hasattr(module, "start"):
             module.start(arena)

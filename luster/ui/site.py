@@ -3,7 +3,6 @@
 import warnings
 from importlib import import_module
 from importlib.resources import files
-from importlib.util import find_spec
 from types import ModuleType
 
 import gradio as gr
@@ -17,6 +16,7 @@ from starlette.staticfiles import StaticFiles
 from luster.arena.arena import Arena
 from luster.arena.limits import TooFast
 from luster.arena.problems import EXPECTED, explain
+from luster.ui import rater_routes
 from luster.ui.guard import STATIC, GradioRoutes, Guard, refusal, too_fast
 from luster.ui.owner import Owner
 from luster.ui.pages import PAGES
@@ -36,8 +36,7 @@ def build_site(arena: Arena, owner: Owner) -> Guard:
 def _open_app(arena: Arena, owner: Owner) -> FastAPI:
     app, styles = _app(), plain_styles()
     app.include_router(owner.routes())
-    if find_spec("luster.ui.rater_routes"):
-        app.include_router(import_module("luster.ui.rater_routes").routes(arena))
+    app.include_router(rater_routes.routes(arena))
     app.get(f"{STATIC}plain.css")(lambda: Response(styles, media_type="text/css"))
     app.mount(f"{STATIC}fonts", StaticFiles(packages=[("gradio", "templates/frontend/static/fonts")]))
     app.mount(STATIC, StaticFiles(packages=[(__package__, "public")]))
@@ -58,11 +57,14 @@ def _owner_app(arena: Arena) -> FastAPI:
                     module.build(arena, page)
         if hasattr(module, "routes"):
             app.include_router(module.routes(arena))
+    # Gradio's queue would look for work a thousand times a second, and take Python's lock from the engines.
+    queue = blocks.queue(api_open=False)._queue
+    queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.02, 1.0
     warnings.filterwarnings("ignore", "SSR mode is not supported")  # Gradio says so even when it is off
     # Each safety setting is spelled out, because one left out is read from the environment.
     return gr.mount_gradio_app(
         app,
-        blocks.queue(api_open=False),
+        blocks,
         "/",
         ssr_mode=False,
         mcp_server=False,
