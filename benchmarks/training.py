@@ -24,6 +24,7 @@ from luster.model import turn_format
 from luster.model.backbone import load_merged, placed
 from luster.model.reference import context_length
 from luster.model.script import Job, Transcript
+from luster.model.steps import Steps
 from luster.model.vocabulary import Vocabulary
 from luster.systems.luster import read_context
 from luster.systems.policy_causal import CausalPolicy
@@ -145,7 +146,7 @@ def ppo_samples(bench: Bench) -> Iterator[Figure]:
         through_policy(warm_up)
         ours, our_samples = timed(partial(through_policy, chosen))
     model, vocabulary = load_merged(bench.checkpoint)
-    plainly = partial(_sample_plainly, placed(model), vocabulary, bench.checkpoint.emotional)
+    plainly = partial(_sample_plainly, placed(model), vocabulary, bench.checkpoint.steps)
     torch.manual_seed(bench.seed)
     plainly(warm_up, 2, FORWARD_BATCH[gpu])
     theirs, their_samples = timed(partial(plainly, chosen, PPO.samples, FORWARD_BATCH[gpu]))
@@ -166,7 +167,7 @@ def ppo_samples(bench: Bench) -> Iterator[Figure]:
 def _sample_plainly(
     model: PreTrainedModel,
     vocabulary: Vocabulary,
-    emotional: bool,
+    steps: Steps,
     contexts: Sequence[Conversation],
     count: int,
     forward_batch: int,
@@ -177,13 +178,13 @@ def _sample_plainly(
         [
             Job(
                 vocabulary.prefix(turn_format.history(context.messages)),
-                read_context(load_venues(), context, emotional, {}),
+                read_context(load_venues(), context, steps, {}),
             )
             for context in contexts
         ]
     )
     samples = generate(
-        [Job(each.tokens, turn_format.reply(each.result, emotional, EXPLORING)) for each in tracked * count]
+        [Job(each.tokens, turn_format.reply(each.result, steps, EXPLORING)) for each in tracked * count]
     )
     samples.sort(key=lambda sample: len(sample.tokens))
     for start in range(0, len(samples), forward_batch):

@@ -6,6 +6,7 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 from statistics import fmean
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -20,6 +21,8 @@ from luster.feedback import open_store
 from luster.model import turn_format
 from luster.model.backbone import load_backbone, save_adapter
 from luster.model.checkpoints import WEIGHTS, checkpoint_names, find_checkpoint, register
+from luster.model.engine.network import processor_has_int8
+from luster.systems.luster import Luster
 from luster.systems.policy_causal import CausalPolicy
 from luster.systems.registry import list_systems, load_system
 from luster.types import CONDUCTS, EXPLORING, Conversation, Turn, finished_turns
@@ -30,7 +33,7 @@ from trainers.rl import main
 from trainers.rl_settings import Settings
 from trainers.runs import start_accelerator
 
-SMALL = ["--from", "start", "--contexts", "2", "--samples", "3", "--minibatches", "1", "--passes", "1"]
+SMALL = ["--from", "start", "--contexts", "2", "--samples", "3", "--passes", "1"]
 CONVERSATIONS = [
     Conversation().with_user("A cheap hotel, please"),
     Conversation().with_user("Hi").with_turn(Turn(response="Hello!")).with_user("When is the next train?"),
@@ -57,6 +60,8 @@ def start(request, tmp_path, fresh_home):
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
     tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
     architecture, backbone = getattr(request, "param", "llama"), str(tmp_path / "backbone")
+    if architecture == "wide":  # enough for the 8-bit kernels
+        architecture, sizes = "llama", sizes | {"hidden_size": 128}
     config = AutoConfig.for_model(architecture, max_position_embeddings=1024, **sizes, **tokens)
     torch.manual_seed(0)
     AutoModelForCausalLM.from_config(config).save_pretrained(backbone)
@@ -132,7 +137,7 @@ class Source:
 
 
 def steps(policy, source, count, **changes):
-    settings = Settings(samples=6, minibatches=1, learning_rate=0.003, action_temperature=0.1, **changes)
+    settings = Settings(samples=6, learning_rate=0.003, action_temperature=0.1, **changes)
     accelerator, curve = start_accelerator(), []
     ppo, practice = PPO(policy, settings, accelerator), Contexts(source, settings, accelerator)
     for seed in range(count):
@@ -233,7 +238,60 @@ def test_a_refusal_names_its_cause_and_leaves_no_checkpoint(start, fresh_home, v
     assert [folder.name for folder in (fresh_home / "checkpoints").iterdir()] == ["start"]
 
 
-# One launch runs both commands, because starting the processes is most of the cost.
+SIMULATED = ["--reward", "combined", "--buffer", "1", "--interval", "1", "--critic-updates", "2"]
+SIMULATED += ["--samples", "2", "--tracking-samples", "3", "--replay-share", "1", "--context-tokens", "150"]
+
+
+def test_a_simulated_run_needs_no_labels_and_resumes_with_its_critics_and_replay(start, monkeypatch):
+    whole = json.loads(run(*SIMULATED, "--dialogues", "3", "--json").stdout)
+    assert (whole["name"], whole["goal_set"], whole["dialogues_seen"]) == ("luster-combined-1", "training", 3)
+    assert {"success", "sentiment", "kl", "critic_loss"} <= whole["curve"][0].keys()
+    with monkeypatch.context() as patch:
+        patch.setattr(CausalPolicy, "register", Mock(side_effect=KeyboardInterrupt))
+        assert run(*SIMULATED, "--dialogues", "1").exit_code == 130
+    assert "Resuming luster-combined-2 after step 1" in run(*SIMULATED, "--dialogues", "3").stderr
+    first, second = (find_checkpoint(f"luster-combined-{number}") for number in (1, 2))
+    assert [row | {"minutes": 0} for row in second.training["curve"]] == [
+        row | {"minutes": 0} for row in whole["curve"]
+    ]
+    assert first.hash == second.hash
+
+
+def test_a_corpus_pretrains_only_the_critics_that_can_read_it(start, tiny_corpus):
+    arguments = [*SIMULATED, "--data", str(tiny_corpus), "--dialogues", "1", "--json"]
+    assert "--critic phrases" in run(*arguments).stderr
+    report = json.loads(run(*arguments, "--preset", "paper", "--critic", "phrases", "--epochs", "1").stdout)
+    assert report["corpus_turns"] > 12
+    assert (report["settings"]["learning_rate"], report["settings"]["paper_mode"]) == (1e-7, True)
+
+
+def test_readings_differ_and_only_their_domain_and_state_are_scored(policy):
+    [group] = policy.reread(CONVERSATIONS[:1], 6, 1.5, paper_mode=False, seed=0)
+    assert len({turn.domain for turn in group.turns}) > 1
+    assert {each.step for sample in group.samples for each in sample.trace.decisions} == {"domain", "state"}
+    torch.testing.assert_close(policy.score(group).log_probabilities, sampled_by(group), atol=1e-4, rtol=0)
+
+
+@pytest.mark.skipif(not processor_has_int8(), reason="this processor has no 8-bit kernels")
+@pytest.mark.parametrize("start", ["wide"], indirect=True)
+def test_the_8_bit_weights_that_are_served_are_those_that_were_trained(start, monkeypatch):
+    def weights(engine):
+        return engine._scheduler._network._model.panels.copy()
+
+    monkeypatch.delenv("LUSTER_PRECISION")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    with closing(CausalPolicy(start, torch.device("cpu"), 4, 0.5, 100)) as policy:
+        before = weights(policy.engine)
+        for name, parameter in policy.model.named_parameters():
+            if "lora_" in name:  # as they are saved, and moving a weight by far less than a bf16 step
+                parameter.data = (0.001 * torch.randn_like(parameter)).bfloat16().float()
+        policy.sample([], 1, EXPLORING, 0)
+        served = weights(Luster.load(policy.register("child", {})).engine)
+        assert (served != before).any()
+        assert (served == weights(policy.engine)).all()
+
+
+# One launch runs every command, because starting the processes is most of the cost.
 BOTH_TRAINERS = """
 import json, os, sys
 from torch.optim.optimizer import register_optimizer_step_post_hook
@@ -249,6 +307,8 @@ sl.main(json.loads(sys.argv[1]), standalone_mode=False)
 turn_format.MAX_ACTS, turn_format.VALUE_TOKENS, turn_format.RESPONSE_TOKENS = 2, 1, 3
 weights.append([])
 rl.main(json.loads(sys.argv[2]), standalone_mode=False)
+weights.append([])
+rl.main(json.loads(sys.argv[3]), standalone_mode=False)
 with open(f"weights-{os.environ['RANK']}.json", "w") as file:
     json.dump(weights, file)
 """
@@ -264,6 +324,7 @@ def test_two_processes_train_one_adapter_in_both_trainers(start, tiny_corpus, tm
     # Without MPI, --multi_gpu is accelerate's only way to start several processes. They stay on the CPU.
     launch = ["--multi_gpu", "--num_processes", "2", "--main_process_port", str(port), str(script)]
     arguments = [json.dumps(supervised), json.dumps([*SMALL, "--name", "rewarded"])]
+    arguments.append(json.dumps([*SMALL, *SIMULATED, "--name", "simulated", "--dialogues", "3"]))
     result = subprocess.run(
         [sys.executable, "-m", "accelerate.commands.launch", *launch, *arguments],
         cwd=tmp_path,
@@ -279,4 +340,5 @@ def test_two_processes_train_one_adapter_in_both_trainers(start, tiny_corpus, tm
     assert find_checkpoint("taught").training["dialogues_seen"] == 2 * len(first[0])
     rewarded = find_checkpoint("rewarded").training
     assert (rewarded["contexts_seen"], len(rewarded["curve"])) == (5, 2)
-    assert result.stdout.count("is ready") == 2
+    assert find_checkpoint("simulated").training["dialogues_seen"] == 3
+    assert result.stdout.count("is ready") == 3

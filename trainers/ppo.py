@@ -10,6 +10,7 @@ paper, except that:
 - the emotion, domain and state steps are held to the starting model by an exact KL term.
 """
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
+from accelerate.utils import gather_object
 from torch import Tensor, nn
 
 from luster.systems.policy import Group, Policy
@@ -97,11 +99,13 @@ class PPO:
             for each in experiences:
                 each.advantages = (each.advantages - advantages.mean()) / (advantages.std() + 1e-6)
         self._fit_values(experiences)
+        answers = max(gather_object([sum(len(each.group.samples) for each in experiences)]))
+        updates = math.ceil(answers / self.settings.batch_size)
         shuffler = random.Random(seed)
         for _ in range(self.settings.epochs):
             shuffler.shuffle(experiences)
-            for part in range(self.settings.minibatches):
-                self._update(experiences[part :: self.settings.minibatches])
+            for part in range(updates):
+                self._update(experiences[part::updates])
         return self._figures
 
     @torch.no_grad()
@@ -143,7 +147,6 @@ class PPO:
 
     def _update(self, minibatch: Sequence[Experience]) -> None:
         settings = self.settings
-        choices = sum(len(each.sampled) for each in minibatch)
         for each in minibatch:
             scores = self.policy.score(each.group)
             log_ratios = scores.log_probabilities - each.sampled
@@ -151,7 +154,7 @@ class PPO:
             drift = exact_kl(each.tracking, scores.tracking)
             losses = clipped_loss(log_ratios, each.advantages, settings.clip)
             losses = losses + settings.previous_kl_weight * moved
-            (losses.sum() / choices + settings.tracking_weight * drift / len(minibatch)).backward()
+            ((losses.mean() + settings.tracking_weight * drift) / len(minibatch)).backward()
             self._figures["clip_fraction"] += (log_ratios.expm1().abs() > settings.clip).tolist()
             self._figures["previous_kl"] += moved.tolist()
             self._figures["entropy"] += scores.entropies.tolist()

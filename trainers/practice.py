@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from accelerate import Accelerator
 
 from luster.systems.policy import Group, Policy
-from luster.types import Conversation, Turn
+from luster.types import Turn
 from trainers.rewards import RewardSource
 from trainers.rl_settings import Settings
 
@@ -21,12 +21,13 @@ class Rewarded(NamedTuple):
 
 
 class Practice(Protocol):
-    def lessons(self, policy: Policy[Any], seed: int) -> tuple[list[Rewarded], Figures] | None:
-        """One step's work in this process. None, in all processes at once, when nothing is left."""
+    @property
+    def progress(self) -> float:
+        """From 0 to 1 towards its own end, if it knows of one."""
         ...
 
-    def examples(self) -> list[Conversation]:
-        """A few conversations on which to show the system before and after."""
+    def lessons(self, policy: Policy[Any], seed: int) -> tuple[list[Rewarded], Figures] | None:
+        """One step's work in this process. None, in all processes at once, when nothing is left."""
         ...
 
     def record(self) -> dict[str, Any]: ...
@@ -57,6 +58,8 @@ def centred(rewards: Sequence[float]) -> list[float]:
 class Contexts:
     """Single answers to a reward source's conversations."""
 
+    progress = 0.0
+
     def __init__(self, source: RewardSource, settings: Settings, accelerator: Accelerator) -> None:
         self.source, self.settings, self.accelerator = source, settings, accelerator
         self.seen = 0
@@ -80,9 +83,6 @@ class Contexts:
             if len(set(net)) > 1:
                 lessons.append(Rewarded(group.only(scored), centred(net)))
         return lessons, figures
-
-    def examples(self) -> list[Conversation]:
-        return self.source.contexts(0, self.settings.contexts)
 
     def record(self) -> dict[str, Any]:
         return {"contexts_seen": self.seen, **self.source.record()}

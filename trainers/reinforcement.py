@@ -1,9 +1,9 @@
 """A resumable PPO run, from a reward to a registered checkpoint."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, replace
+from functools import partial
 from pkgutil import resolve_name
 from statistics import fmean
 from typing import Any
@@ -13,30 +13,25 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, gather_object
 
 from luster.model.checkpoints import Checkpoint
-from luster.types import LusterError
+from luster.systems.policy import Policy
+from luster.types import Conversation, LusterError, Sampling, Turn
 from trainers.policies import open_policy
 from trainers.ppo import PPO
 from trainers.practice import Contexts, Figures, Practice
 from trainers.rewards import Request
+from trainers.rl_settings import SIMULATED
 from trainers.runs import Run, start_accelerator
+from trainers.simulated import Simulated
 
 Json = dict[str, Any]
 
 SOURCES = {"human": "trainers.rewards.human:HumanReward", "judge": "trainers.rewards.judge:JudgeReward"}
-_LIMITS = ("minutes", "passes")  # may change on resuming, so that a run can be cut short or extended
+# These may change on resuming, so that a run can be cut short or extended.
+_LIMITS = ("minutes", "passes", "dialogues", "budget")
+_OF_DIALOGUES = ("success", "sentiment", "misread", "distinct_acts", "lessons", "critic_loss")
 _COLUMNS = (
-    "step",
-    "minutes",
-    "reward",
-    "kl",
-    "clip_fraction",
-    "entropy",
-    "explained_variance",
-    "previous_kl",
-    "tracking_kl",
-    "repaired",
-    "distinct",
-    "words",
+    *("step", "minutes", "reward", "kl", "clip_fraction", "entropy", "explained_variance", "previous_kl"),
+    *("tracking_kl", "repaired", "distinct", "words"),
 )
 
 
@@ -45,7 +40,7 @@ def train(request: Request) -> Checkpoint | None:
     accelerator, settings, name = start_accelerator(), request.settings, request.name
     say = request.say if accelerator.is_main_process else lambda line: None
     identity = {key: value for key, value in asdict(settings).items() if key not in _LIMITS}
-    identity |= {key: str(value) for key, value in request.options.items()}
+    identity |= {key: str(value) for key, value in request.options.items() if key not in _LIMITS}
     run = Run(name, identity | {"parent": request.parent.id, "reward": request.reward}, accelerator)
     checkpoint = None
     with ExitStack() as cleanup:
@@ -55,7 +50,9 @@ def train(request: Request) -> Checkpoint | None:
         [progress] = broadcast_object_list([accelerator.is_main_process and (run.resume() or progress)])
         if progress["curve"]:
             say(f"Resuming {name} after step {len(progress['curve'])}.")
-        practice = _open_practice(replace(request, say=say, kept=progress["kept"]), accelerator)
+        practice = _open_practice(
+            replace(request, say=say, kept=progress["kept"]), run, progress, accelerator
+        )
         say(f"Training {name} from {request.parent.id} ({accelerator.device}).")
         policy = cleanup.enter_context(closing(open_policy(request.parent, settings, accelerator.device)))
         curve = optimise(PPO(policy, settings, accelerator), practice, run, progress, say)
@@ -66,8 +63,14 @@ def train(request: Request) -> Checkpoint | None:
     return checkpoint
 
 
-def _open_practice(request: Request, accelerator: Accelerator) -> Practice:
-    return Contexts(resolve_name(SOURCES[request.reward])(request), request.settings, accelerator)
+def _open_practice(request: Request, run: Run, progress: Json, accelerator: Accelerator) -> Practice:
+    if request.reward not in SIMULATED:
+        return Contexts(resolve_name(SOURCES[request.reward])(request), request.settings, accelerator)
+    practice = Simulated(request.reward, request.settings, accelerator)
+    if (data := request.options["data"]) and not progress["curve"]:
+        run.activity("Pretraining the critics")
+        practice.pretrain(data, request.say)
+    return practice
 
 
 def optimise(
@@ -78,21 +81,24 @@ def optimise(
     if curve:
         ppo.load_state_dict(progress.pop("ppo"))
         practice.load_state_dict(progress.pop("practice"))
-    say(_row({name: name for name in _COLUMNS}))
+    columns = _COLUMNS + _OF_DIALOGUES * isinstance(practice, Simulated)
+    say(_row({name: name for name in columns}, columns))
     allowed = 60 * settings.minutes or float("inf")
     # A step is begun only if one of average length would still fit.
     while not curve or progress["seconds"] * (1 + 1 / len(curve)) <= allowed:
-        began, seed = time.monotonic(), hash((settings.seed, len(curve), accelerator.process_index))
+        run.sample(partial(_answers, ppo.policy))
+        began, seed = run.clock(), hash((settings.seed, len(curve), accelerator.process_index))
         if not (work := practice.lessons(ppo.policy, seed)):
             break
         lessons, figures = work
         means = _means(figures | ppo.learn(lessons, seed))
         # The processes share one clock, so that they stop at the same step.
-        took = torch.tensor(time.monotonic() - began, device=accelerator.device)
+        took = torch.tensor(run.clock() - began, device=accelerator.device)
         progress["seconds"] += accelerator.reduce(took, "mean").item()
         curve.append({"step": len(curve) + 1, "minutes": round(progress["seconds"] / 60, 2), **means})
         run.save(progress | {"ppo": ppo.state_dict(), "practice": practice.state_dict()})
-        say(_row(curve[-1]))
+        run.report(len(curve), min(1, max(progress["seconds"] / allowed, practice.progress)), means)
+        say(_row(curve[-1], columns))
     if not any("clip_fraction" in figures for figures in curve):
         raise LusterError(
             "No checkpoint was made, because there was nothing to learn: "
@@ -105,16 +111,25 @@ def optimise(
     return curve
 
 
+def _answers(policy: Policy[Any], conversations: Sequence[Conversation]) -> list[Turn]:
+    """All but greedy: a Policy needs a temperature, to give its choices a probability."""
+    groups = policy.sample(conversations, 1, Sampling(0.01, 0.01), seed=0)
+    turns = {id(group.conversation): group.turns[0] for group in groups}
+    return [turns.get(id(conversation), Turn()) for conversation in conversations]
+
+
 def _means(figures: Figures) -> dict[str, float]:
     """Over all processes."""
     everyone = gather_object([dict(figures)])
-    pooled = {name: [value for own in everyone for value in own.get(name, ())] for name in _COLUMNS}
+    pooled = {
+        name: [value for own in everyone for value in own.get(name, ())] for name in _COLUMNS + _OF_DIALOGUES
+    }
     return {name: round(fmean(values), 4) for name, values in pooled.items() if values}
 
 
-def _row(figures: Json) -> str:
+def _row(figures: Json, columns: Sequence[str]) -> str:
     def cell(name: str) -> str:
         value = figures.get(name, "-")
         return f"{value:.3f}" if isinstance(value, float) else str(value)
 
-    return " ".join(cell(name).rjust(max(len(name), 6)) for name in _COLUMNS)
+    return " ".join(cell(name).rjust(max(len(name), 6)) for name in columns)

@@ -17,7 +17,7 @@ from trainers.options import setting_options
 from trainers.rewards import Request
 from trainers.rewards.options import reward_options
 from trainers.rewards.selection import is_trial, select_labels
-from trainers.rl_settings import Settings
+from trainers.rl_settings import PRESETS, SIMULATED, Settings, preset_settings
 
 METHODS = {"ppo": "trainers.reinforcement:train", "dpo": "trainers.dpo:train"}
 
@@ -30,10 +30,10 @@ METHODS = {"ppo": "trainers.reinforcement:train", "dpo": "trainers.dpo:train"}
 )
 @click.option(
     "--reward",
-    type=click.Choice(["human", "judge"]),
+    type=click.Choice(["human", "judge", *SIMULATED]),
     default="human",
     show_default=True,
-    help="`human` is a model of the stored ratings and preferences.",
+    help="`human` is a model of the stored ratings and preferences. The last three are the simulator's.",
 )
 @click.option(
     "--method",
@@ -43,18 +43,35 @@ METHODS = {"ppo": "trainers.reinforcement:train", "dpo": "trainers.dpo:train"}
     help="`dpo` learns from the stored preferences directly.",
 )
 @click.option("--data", type=click.Path(exists=True, path_type=Path), help="A corpus archive, or its folder.")
+@click.option(
+    "--preset",
+    type=click.Choice(list(PRESETS)),
+    default="default",
+    help="`paper` is the LUSTER paper's Table A.2, with ALBERT critics.",
+)
 @reward_options
 @setting_options(Settings)
 @json_option
-def main(parent: str, name: str | None, reward: str, method: str, as_json: bool, **options: Any) -> None:
+def main(
+    parent: str, name: str | None, reward: str, method: str, preset: str, as_json: bool, **options: Any
+) -> None:
     """Train a system on a reward, and register the result."""
     given = {entry.name: options.pop(entry.name) for entry in fields(Settings)}
-    settings = replace(Settings(), **{key: value for key, value in given.items() if value is not None})
+    settings = replace(
+        preset_settings(preset, reward), **{key: value for key, value in given.items() if value is not None}
+    )
     if method == "dpo" and reward != "human":
         raise click.UsageError("--method dpo needs people's preferences, so it goes with --reward human.")
+    if options["data"] and reward in SIMULATED and (reward == "sentiment" or settings.lookahead):
+        raise click.UsageError(
+            "With the simulator, --data only pretrains the critics of a state and an action. Leave it out, "
+            "or use --reward success or combined with --critic phrases or --preset paper."
+        )
     if name is not None:
         require_free_name(name)
-    trial = reward == "human" and is_trial(select_labels(open_store(), options["selection"]))
+    trial = reward == "human" and is_trial(
+        select_labels(open_store(), options["selection"], options["studies"])
+    )
     name = name or _unused_name("trial" if trial else reward)
     request = Request(name, find_checkpoint(parent), reward, settings, options, partial(click.echo, err=True))
     if checkpoint := resolve_name(METHODS[method])(request):

@@ -13,6 +13,7 @@ from transformers.utils import logging
 
 from luster.model.checkpoints import WEIGHTS, Checkpoint
 from luster.model.downloads import fetch_backbone
+from luster.model.engine.network import suits_int8
 from luster.model.hardware import best_device, best_dtype
 from luster.model.vocabulary import Vocabulary
 from luster.types import LusterError
@@ -51,6 +52,12 @@ def placed(model: PreTrainedModel, device: torch.device | None = None) -> PreTra
     for parameter in model.parameters():
         parameter.data = parameter.data.to(dtype)
     return model.to(device)
+
+
+def for_engine(model: PreTrainedModel, device: torch.device | None = None) -> PreTrainedModel:
+    """As `placed`, but left exact if the engine will round it to 8 bits, so that it is rounded only once."""
+    device = device or best_device()
+    return model if device.type == "cpu" and suits_int8(model) else placed(model, device)
 
 
 @torch.no_grad()

@@ -18,6 +18,10 @@ _LONGEST_SPAN = 128  # cutting a long one saves most of the scores that its caus
 _QUERY_MULTIPLE, _KEY_MULTIPLE = 16, 32
 
 
+# For one row of tokens: the first layer with an adapter, and the states that enter it, which cannot change.
+Memo = dict[int, Tensor]
+
+
 class Span(NamedTuple):
     """A run of the packed row, and the start of the trunk that it also sees."""
 
@@ -27,7 +31,9 @@ class Span(NamedTuple):
     fork: int
 
 
-def lean_states(model: PreTrainedModel, tokens: Tensor, positions: Tensor, spans: Sequence[Span]) -> Tensor:
+def lean_states(
+    model: PreTrainedModel, tokens: Tensor, positions: Tensor, spans: Sequence[Span], memo: Memo | None = None
+) -> Tensor:
     """The last hidden state at every token of the row: (tokens, width)."""
     body, spans = model.base_model, [piece for span in spans for piece in _pieces(span)]
     with torch.autocast("cpu", enabled=False):
@@ -36,8 +42,11 @@ def lean_states(model: PreTrainedModel, tokens: Tensor, positions: Tensor, spans
             each[0, :, None].unflatten(-1, (2, -1)) for each in body.rotary_emb(states, positions[None])
         )
         sin = sin * sin.new_tensor([[-1], [1]])
-        for layer in body.layers:
+        first, states = next(iter(memo.items())) if memo else (0, states)
+        for number, layer in enumerate(body.layers[first:], first):
             attention, mlp = layer.self_attn, layer.mlp
+            if memo is not None and not memo and any(hasattr(module, "lora_A") for module in layer.modules()):
+                memo[number] = states
             normed = _normed(layer.input_layernorm, states)
             query, key, value = (
                 _project(each, normed).view(len(tokens), -1, attention.head_dim)

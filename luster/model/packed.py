@@ -17,7 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface, PreTrainedModel
 
 from luster.model import lean
-from luster.model.lean import Span
+from luster.model.lean import Memo, Span
 
 # Architectures whose only mixing of tokens is plain attention. The others get a row per branch.
 _PACKABLE = {"llama", "mistral", "phi3", "qwen2", "qwen3", "gpt2"}
@@ -42,13 +42,16 @@ class Tree(NamedTuple):
         return len(self.trunk) + sum(len(branch.tokens) for branch in self.branches)
 
 
-def branch_states(model: PreTrainedModel, trees: Sequence[Tree]) -> Tensor:
-    """The last hidden state at every branch token, in order: (tokens, width). peft models work too."""
+def branch_states(model: PreTrainedModel, trees: Sequence[Tree], memo: Memo | None = None) -> Tensor:
+    """The last hidden state at every branch token, in order: (tokens, width). peft models work too.
+
+    Passing the same trees again with the same `memo`, at first empty, may save the layers below the adapter.
+    """
     model = model.get_base_model() if hasattr(model, "get_base_model") else model
     longest = max(fork + len(tokens) for tree in trees for fork, tokens in tree.branches)
     window = getattr(model.config, "sliding_window", None) or longest
     if model.config.model_type in _PACKABLE and longest <= window:
-        return _packed_states(model, trees)
+        return _packed_states(model, trees, memo)
     return _row_states(model, trees)
 
 
@@ -138,7 +141,7 @@ def _tree_attention(
 AttentionInterface.register("luster_tree", _tree_attention)
 
 
-def _packed_states(model: PreTrainedModel, trees: Sequence[Tree]) -> Tensor:
+def _packed_states(model: PreTrainedModel, trees: Sequence[Tree], memo: Memo | None) -> Tensor:
     trunks = [tree.trunk[: max(fork for fork, _ in tree.branches)] for tree in trees]
     branches = [(number, branch) for number, tree in enumerate(trees) for branch in tree.branches]
     runs = [*trunks, *(branch.tokens for _, branch in branches)]
@@ -149,7 +152,7 @@ def _packed_states(model: PreTrainedModel, trees: Sequence[Tree]) -> Tensor:
     tokens = [*chain.from_iterable(runs), *padding]
     positions = [*chain.from_iterable(range(span.fork, span.fork + span.length) for span in spans), *padding]
     if model.device.type == "cpu" and model.config.model_type in lean.ARCHITECTURES:
-        states = lean.lean_states(model, torch.tensor(tokens), torch.tensor(positions), spans)
+        states = lean.lean_states(model, torch.tensor(tokens), torch.tensor(positions), spans, memo)
         return states[starts[len(trunks)] : starts[-1]]
     usual, model.config._attn_implementation = model.config._attn_implementation, "luster_tree"
     try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar, runtime_checkable
 
 from torch import Tensor, nn
 
@@ -16,20 +16,17 @@ Trace = TypeVar("Trace")
 class Sample(Generic[Trace]):
     turn: Turn
     log_probabilities: Tensor  # [choices], as they were sampled
-    of_acts: Tensor  # [choices], true where an intent or a slot was chosen
+    of_acts: Tensor  # [choices], true where an intent or a slot was chosen (or in `reread`, anything)
     trace: Trace  # the choices with their masks and temperatures, in the policy's own terms
 
 
 @dataclass(frozen=True, eq=False)
 class Group(Generic[Trace]):
-    """Several sampled answers to one conversation, which share its emotion, domain and state.
-
-    It is pickled when a replay buffer is saved.
-    """
+    """Several sampled answers to one conversation. It is pickled when a replay buffer is saved."""
 
     conversation: Conversation
     samples: tuple[Sample[Trace], ...]
-    shared: Trace  # of what came before the samples' choices
+    shared: Trace  # of the steps that are the same for all: emotion, domain and state
 
     @property
     def turns(self) -> list[Turn]:
@@ -47,7 +44,7 @@ class Scores(NamedTuple):
     """A group's choices, recomputed. Its samples lie end to end along the first dimension."""
 
     log_probabilities: Tensor  # [choices]
-    entropies: Tensor  # [choices]
+    entropies: Tensor  # [choices]; may be empty with `start`
     features: Tensor  # [choices, width]: what the policy had in mind before each choice
     tracking: Tensor  # the log-distributions of the steps that must not change, end to end; may be empty
 
@@ -76,3 +73,23 @@ class Policy(Protocol[Trace]):
         ...
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Tracker(Protocol[Trace]):
+    """A Policy whose domain and state can be trained too."""
+
+    def reread(
+        self,
+        conversations: Sequence[Conversation],
+        count: int,
+        temperature: float,
+        paper_mode: bool,
+        seed: int,
+    ) -> list[Group[Trace]]:
+        """`count` samples of each conversation's domain and state, each followed by its likeliest answer.
+
+        A sample's choices are those of its domain and state. If all are alike, there is no group.
+        Each conversation must be one that `sample` could read.
+        """
+        ...

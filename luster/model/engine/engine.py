@@ -1,7 +1,6 @@
 """Takes jobs from any thread and decodes them on its own."""
 
 import atexit
-import os
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
@@ -36,7 +35,7 @@ class Engine:
         self._scheduler: Scheduler | PlainScheduler
         if is_llama_like(model.eval().config):
             network: Network
-            if int8 and os.environ.get("LUSTER_PRECISION") != "fp32" and suits_int8(model):
+            if int8 and suits_int8(model):
                 from luster.model.engine.int8.network import Int8Network  # only a CPU needs numba
 
                 network, self.number_type = Int8Network(model), "int8"

@@ -1,5 +1,6 @@
 """What the scheduler needs from a forward pass, and what the two that exist have in common."""
 
+import os
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, Protocol
@@ -58,10 +59,12 @@ def processor_has_int8() -> bool:
 
 
 def suits_int8(model: PreTrainedModel) -> bool:
-    """Whether the kernels can run a Llama-like model: they work in blocks of 64, a head to a block."""
+    """Whether the kernels are to run a model: they work in blocks of 64, a head to a block."""
     config = model.config
     return (
         model.device.type == "cpu"
+        and os.environ.get("LUSTER_PRECISION") != "fp32"
+        and is_llama_like(config)
         and processor_has_int8()
         and config.model_type in ("llama", "mistral")
         and config.hidden_size == PAGE * config.num_attention_heads
