@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from feedback_db.rows import insert
 from feedback_db.store import Store
 
 
@@ -19,4 +18,4 @@ def cached_answers(store: Store, requests: Iterable[str]) -> dict[str, Any]:
 
 def cache_answer(store: Store, request: str, answer: Any) -> None:
     with store.connections.writing() as db:
-        insert(db, "judge_answers", replace=True, request=request, answer=json.dumps(answer))
+        db.execute("REPLACE INTO judge_answers VALUES (?, ?)", [request, json.dumps(answer)])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from feedback_db import Store
-from luster.types import Conversation, LusterError, Turn
-from trainers.rewards.human import HumanReward
+from luster.judges.satisfaction import Satisfaction
+from luster.types import Conversation, Turn
 from trainers.rewards.labels import Labels
 from trainers.rewards.reward_model import RewardModel, preference_accuracy, rating_accuracy
 
@@ -39,7 +39,7 @@ def pair(store, a, b, message="Hello"):
 
 
 def fitted(store):
-    return RewardModel(Labels.of(store.snapshot()))
+    return RewardModel(Labels.of(store.snapshot()), Satisfaction.load())
 
 
 def gap(model, word, conversation=ASKED):
@@ -151,13 +151,30 @@ def test_one_conversation_trains_but_has_no_accuracy(store):
     assert gap(model, "gladly") > 0.3
 
 
-def test_labels_that_rank_nothing_are_refused(store):
+def test_labels_that_rank_nothing_are_known(store):
     sent = pair(store, "One.", "Two.")
     store.prefer_reply(rater(store), sent, "tie")
     for side in "ab":
         store.rate_reply(rater(store), sent, side, 5)
-    with pytest.raises(LusterError, match="nothing to learn"):
-        HumanReward(store.snapshot(), passes=1)
+    assert not Labels.of(store.snapshot()).tell_replies_apart()
+    store.rate_reply(rater(store), sent, "b", 4)
+    assert Labels.of(store.snapshot()).tell_replies_apart()
+
+
+def test_what_no_label_speaks_of_is_left_to_the_satisfaction_model(store):
+    for number in range(20):
+        sent = pair(
+            store, f"Gladly. There are {number} hotels.", f"Sighhh. There are {number} hotels.", "Any hotels?"
+        )
+        store.prefer_reply(rater(store), sent, "a")
+    asked = Conversation().with_user("What is their phone number?")
+    replies = [
+        (asked, Turn(response=text))
+        for text in ("The phone number is 01223356354.", "The train leaves on Saturday.")
+    ]
+    sound, unsound = fitted(store).rate(replies)
+    from_nothing = RewardModel(Labels.of(store.snapshot()), None).rate(replies)
+    assert sound - unsound > 0.3 + max(from_nothing[0] - from_nothing[1], 0)
 
 
 def test_the_measures_against_worked_numbers():

@@ -8,10 +8,10 @@ from typing import Any, BinaryIO, Literal, TextIO
 import click
 
 from luster.cli import json_option, print_json, print_table
+from luster.cli.judging import MOST_DIALOGUES, agreement, compare, goals_option, satisfaction
 from luster.types import LusterError, Sampling
 
 _VERDICTS = ("complete", "success", "strict", "verified")
-_MOST_DIALOGUES = 20_000
 
 _no_repair = click.option(
     "--no-repair", is_flag=True, help="Show drafts as written, with the fact check off."
@@ -19,9 +19,9 @@ _no_repair = click.option(
 _paper_mode = click.option("--paper-mode", is_flag=True, help="Switch off all that is added to the paper.")
 
 
-@click.group("eval")
+@click.group("eval", commands=[compare, satisfaction, agreement])
 def command() -> None:
-    """Measure systems on a corpus or with the simulated user."""
+    """Measure systems on a corpus, with the simulated user or by a judge, and measure judges."""
 
 
 @command.command("corpus")
@@ -83,15 +83,9 @@ def _shown(value: Any) -> str:
 
 @command.command("simulate")
 @click.argument("systems", metavar="SYSTEM...", nargs=-1, required=True)
-@click.option("--dialogues", type=click.IntRange(1, _MOST_DIALOGUES), default=200, show_default=True)
+@click.option("--dialogues", type=click.IntRange(1, MOST_DIALOGUES), default=200, show_default=True)
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the goals and the users.")
-@click.option(
-    "--goals",
-    type=click.Choice(["development", "evaluation"]),
-    default="evaluation",
-    show_default=True,
-    help="Diagnose on development goals, and report on evaluation goals.",
-)
+@goals_option
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),

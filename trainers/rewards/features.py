@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
+from luster.judges.features import overlap, phrases_of, words_of
 from luster.types import Conversation, Turn
 
 # A feature's size is its prior: the many narrow ones must earn their weight against the few broad ones.
@@ -14,17 +15,17 @@ PAIRED_WORDS = 16  # of each side, so that a long message cannot make millions o
 
 def reply_features(conversation: Conversation, turn: Turn) -> dict[str, float]:
     """From the text alone when that is all there is, as in imported labels."""
-    words = _words(turn.response)
-    asked = _words(conversation.messages[-1].content)
-    earlier = [_words(message.content) for message in conversation.messages if message.role == "assistant"]
-    phrases = list(zip(["(start)", *words], [*words, "(end)"], strict=True))
+    words = words_of(turn.response)
+    asked = words_of(conversation.messages[-1].content)
+    earlier = [words_of(message.content) for message in conversation.messages if message.role == "assistant"]
+    phrases = phrases_of(words)
     features = {
         "length": 2 * math.log1p(len(words)),
         "length in characters": math.log1p(len(turn.response)),
         "number of sentences": 2 * math.log1p(len(re.findall(r"[.?!]+(?:\s|$)", turn.response))),
         "repeats itself": 3 * (1 - len(set(phrases)) / len(phrases)),
-        "repeats an earlier reply": max((_overlap(words, reply) for reply in earlier), default=0.0),
-        "echoes the user": _overlap(words, asked),
+        "repeats an earlier reply": max((overlap(words, reply) for reply in earlier), default=0.0),
+        "echoes the user": overlap(words, asked),
         f"{CONTEXT}lateness": math.log1p(len(earlier)),
     }
 
@@ -34,7 +35,7 @@ def reply_features(conversation: Conversation, turn: Turn) -> dict[str, float]:
     add(STYLE, (f'has "{mark}"' for mark in "?!" if mark in words))
     add(STYLE, (f'ends in "{mark}"' for mark in ".?!" if words[-1:] == [mark]))
     add(WORD, (f'says "{word}"' for word in words if word not in "?!"))
-    add(PHRASE, (f'says "{first} {second}"' for first, second in phrases))
+    add(PHRASE, (f'says "{phrase}"' for phrase in phrases))
     # Lets a rating be explained by the message, and not blamed on the reply.
     add(PHRASE, (CONTEXT + word for word in asked))
     heard, said = (list(dict.fromkeys(side))[:PAIRED_WORDS] for side in (asked, words))
@@ -49,12 +50,3 @@ def reply_features(conversation: Conversation, turn: Turn) -> dict[str, float]:
     if turn.conduct and turn.emotion:
         add(WORD, [f"is {turn.conduct} when the user is {turn.emotion}"])
     return features
-
-
-def _words(text: str) -> list[str]:
-    """Numbers all count as one word: nobody has a taste for a particular phone number."""
-    return re.findall(r"[\w']+|[^\w\s]", re.sub(r"\d+", "0", text.lower().replace("\u2019", "'")))
-
-
-def _overlap(words: list[str], others: list[str]) -> float:
-    return len(set(words) & set(others)) / max(len({*words, *others}), 1)
