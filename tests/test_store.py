@@ -130,6 +130,14 @@ def test_a_changed_rating_gets_a_new_id(store, ann):
     assert new.score == 4 and new.id != old.id
 
 
+def test_a_label_given_again_is_the_same_label(store, ann):
+    message = ask(store, ann, store.start_comparison(ann, "pick", "x", "y"), "hi", a="1")
+    store.rate_reply(ann, message, "a", 2)
+    before = store.snapshot()
+    store.rate_reply(ann, message, "a", 2)
+    assert store.snapshot() == before
+
+
 def test_simulated_labels_are_never_a_persons(store, ann):
     chat = store.start_comparison(ann, "pick", "x", "y")
     message = ask(store, ann, chat, "hi", a="1")
@@ -226,4 +234,5 @@ def test_any_text_is_kept_as_typed_and_the_last_rating_stands(text, changes):
         assert {r.answers[0].reply.side: r.score for r in ratings} == {
             s: v for s, v in dict(changes).items() if v
         }
+        assert sum(count.reply_ratings for count in store.label_counts()) == len(ratings)
         assert all(said(r.answers[0]) in ([text, text], [text, "other"]) for r in ratings)

@@ -6,7 +6,8 @@ from typing import Any
 from feedback_db.records import CorrectionKind
 from luster.types import DONTCARE, GENERAL, MAX_MESSAGE_CHARACTERS, LusterError, State
 from luster.world.acts import GENERAL_INTENTS
-from luster.world.ontology import DOMAINS
+from luster.world.ontology import DOMAINS, NUMBER_SLOTS, TIME_SLOTS
+from luster.world.spelling import clock_time, number
 
 INTENTS = ("inform", "request", "recommend", "select", "nooffer", "offerbook", "book", "nobook")
 FORMS = {"state": "domain, slot = value", "actions": "intent, domain, slot = value"}
@@ -56,6 +57,10 @@ def _state(text: str) -> State:
         _require(line, "slot", slot, list(DOMAINS[domain].slots))
         if candidates := DOMAINS[domain].slots[slot]:
             _require(line, "value", value := value.lower(), [*candidates, DONTCARE])
+        elif slot in TIME_SLOTS | NUMBER_SLOTS and value != DONTCARE:
+            read, example = (clock_time, "18:30") if slot in TIME_SLOTS else (number, "3")
+            if not (value := read(value) or ""):
+                raise LusterError(f"In “{line}”, the value must be like {example}.")
         if state.setdefault(domain, {}).setdefault(slot, value) != value:
             raise LusterError(f"“{line}” gives {slot} a second value.")
     return state

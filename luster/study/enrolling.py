@@ -30,7 +30,9 @@ class Visitor(NamedTuple):
 
 
 def tidy_code(typed: str) -> str:
-    return "-".join(re.findall(".{1,4}", re.sub("[^A-Z2-7]", "", typed[:100].upper())))
+    """Base 32 has no 0 or 1, so those are misread letters."""
+    letters = re.sub("[^A-Z2-7]", "", typed[:100].upper().replace("0", "O").replace("1", "I"))
+    return "-".join(re.findall(".{1,4}", letters))
 
 
 def _code(secret: bytes) -> str:
@@ -83,7 +85,8 @@ def enrol(studies: Studies, study: Study, visitor: Visitor) -> None:
         seat, absent = found
         if absent:
             studies.exclude(absent, ABANDONED)
-        completion_code = study.settings.completion_code or secrets.token_hex(5).upper()
+        # The letter keeps a spreadsheet from reading the code as a number.
+        completion_code = study.settings.completion_code or f"C{secrets.token_hex(4).upper()}"
         studies.enrol(study.name, author, code, seat, completion_code)
 
 

@@ -98,7 +98,7 @@ def questions_on(comparison: Comparison, settings: Settings, step: Step) -> list
     for number, asked in enumerate(rounds):
         sides = [side for side, _ in _turns(asked, swapped)]
         if "reply_satisfaction" in settings.questions:
-            questions += [Question("rating", "How good is this reply?", number, side) for side in sides]
+            questions += [Question("rating", "How satisfying is this reply?", number, side) for side in sides]
         if step.kind == "rate" and comparison.mode == "pick" and len(sides) == 2:
             questions.append(Question("preference", "Which reply is better?", number))
     return questions + list(_on_the_whole(comparison, settings, step, swapped))

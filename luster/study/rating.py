@@ -167,6 +167,8 @@ class Rating:
         return assignments[-1].comparison_id if assignments and study.settings.mode != "annotation" else None
 
     def screen(self, study: Study, visitor: Visitor) -> Screen:
+        if study.status == "closed":
+            self._held.pop(study.name, None)
         if not (enrolment := self.enrolment(study, visitor)):
             if study.status != "open":
                 return Screen("closed")

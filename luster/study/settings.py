@@ -56,12 +56,12 @@ class Settings(BaseModel, extra="forbid", frozen=True, str_strip_whitespace=True
 
     name: str = Field(description="Letters, digits, dots, dashes and underscores.")
     mode: Annotated[Literal["two_chats", "pick", "annotation"], _WORD] = Field(
-        "two_chats", description="A chat with each system, a vote on each reply, or stored conversations."
+        "two_chats", description="Two chats, pick a reply, or annotation."
     )
     systems: Annotated[list[str], _ITEMS] = Field(
         [], max_length=20, description="Two or more. Every pair of them meets equally often."
     )
-    raters: int = _count(50, 1, 5000, "How many must finish without being excluded.")
+    raters: int = _count(50, 1, 5000, "Excluded ones are replaced.")
     comparisons: int = _count(4, 1, 100, "For each rater.")
     goals: int = _count(20, 1, 500, "How many different goal cards.")
     goal_set: Annotated[GoalSet, _WORD] = Field(
@@ -87,11 +87,11 @@ class Settings(BaseModel, extra="forbid", frozen=True, str_strip_whitespace=True
     min_seconds: int = _count(0, 0, 3600, "A rater whose median comparison is faster is excluded.")
     abandon_minutes: int = _count(60, 1, 100_000, "After this long away, a rater's place can go to another.")
     conversations: Annotated[list[str], _ITEMS] = Field(
-        [], description="Annotation: the studies or sources whose conversations are shown."
+        [], description="Annotation: The studies or sources whose conversations are shown."
     )
-    raters_per_item: int = _count(3, 1, 100, "Annotation: how many raters label each conversation.")
+    raters_per_item: int = _count(3, 1, 100, "Annotation: How many label each one.")
     corrections: Annotated[list[Annotated[CorrectionKind, _WORD]], _ITEMS] = Field(
-        [], description="Annotation: what raters can correct, after they have voted."
+        [], description="Annotation: What raters can correct, after they have voted."
     )
     seed: int = _count(0, 0, 2**31, "Fixes the goals and the order.")
 

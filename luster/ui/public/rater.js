@@ -99,7 +99,10 @@ screen.addEventListener("submit", async (event) => {
   sending = screen.ariaBusy = false;
   watch();
 });
-screen.addEventListener("input", ({ target }) => target.name !== "code" && saveDraft({ [target.name]: target.value }));
+screen.addEventListener("input", ({ target }) => {
+  if (!sending && !watching) complain("");
+  if (target.name !== "code") saveDraft({ [target.name]: target.value });
+});
 screen.addEventListener("click", ({ target }) => {
   const details = target.closest("summary")?.parentElement;
   if (details) saveDraft({ [`#${details.id}`]: !details.open });
