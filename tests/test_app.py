@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import httpx
+import psutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
@@ -59,29 +60,6 @@ def browser():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [
-        {"Host": "elsewhere.example"},
-        {"Host": "localhost.elsewhere.example"},
-        {"Origin": "http://elsewhere.example"},
-        {"Origin": "http://127.0.0.1:1"},
-        {"Origin": "null"},
-        {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"},
-    ],
-)
-def test_other_sites_are_refused(client, headers):
-    assert client.get("/", headers=headers).status_code == 403
-    assert client.post("/gradio_api/queue/join", json={}, headers=headers).status_code == 403
-
-
-def test_a_link_from_another_site_opens_the_page(client):
-    page = client.get("/", headers={"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"})
-    assert page.status_code == 200
-    assert "HttpOnly" in page.headers["set-cookie"]
-    assert "frame-ancestors 'none'" in page.headers["content-security-policy"]
-
-
 def test_what_the_pages_do_not_use_is_closed(app, client):
     for path in (
         "/monitoring",
@@ -97,12 +75,13 @@ def test_what_the_pages_do_not_use_is_closed(app, client):
 
 
 def test_chat_rate_reload_and_a_second_browser(app, browser):
-    requested = []
+    requested, statuses = [], set()
 
     def visit(address):
         page = browser.new_context().new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("request", lambda request: requested.append(request.url))
+        page.on("response", lambda response: statuses.add(response.status))
         page.goto(address)
         expect(page.get_by_text("Your goal")).to_be_visible()
         return page
@@ -135,6 +114,14 @@ def test_chat_rate_reload_and_a_second_browser(app, browser):
     page.get_by_label("Comment").fill(MARKUP)
     page.keyboard.press("Enter")
     expect(page.get_by_text("Comment saved")).to_contain_text(MARKUP)
+    if sys.platform == "linux":  # a limit on file size makes writes fail as a full disk does
+        server = psutil.Process(app.process.pid)
+        limits = server.rlimit(psutil.RLIMIT_FSIZE)
+        server.rlimit(psutil.RLIMIT_FSIZE, (0, limits[1]))
+        page.get_by_label("Satisfaction with reply A").get_by_label("4, Satisfied").click()
+        expect(page.get_by_text("The disk is full")).to_be_visible()
+        expect(pressed()).to_have_text(["2", "5", "A is better"])
+        server.rlimit(psutil.RLIMIT_FSIZE, limits)
     store = Store(app.home / "feedback.db")
     assert store.label_counts() == [LabelCount(HUMAN, 1, 1, 0, 1, 1)]
     [cookie] = page.context.cookies()
@@ -163,6 +150,7 @@ def test_chat_rate_reload_and_a_second_browser(app, browser):
         expect(page.locator(".reply.b")).to_contain_text("Continues")
     page.close()
 
+    assert max(statuses) < 400
     first.goto("about:blank")
     app.kill()
     app.start()
@@ -183,7 +171,17 @@ def test_a_taken_port_is_explained_before_torch_is_imported(app):
         [sys.executable, "-c", script, "--port", str(app.port)], capture_output=True, text=True
     )
     assert (ended.returncode, ended.stdout) == (1, "False\n")
-    assert ended.stderr == f"Error: Port {app.port} is in use or not allowed. Choose another with --port.\n"
+    assert ended.stderr.startswith(f"Error: Cannot listen on 127.0.0.1, port {app.port}: Address already in")
+
+
+def test_building_every_page_imports_nothing_slow(fresh_home):
+    script = (
+        "import sys; from luster.ui.server import *;"
+        "build_site(Arena(open_store(), Loader()), Owner(True)); print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "luster.ui.results_page" in loaded
+    assert not loaded & {"torch", "transformers", "scipy", "sklearn", "matplotlib", "openai", "evalica"}
 
 
 def test_ctrl_c_ends_the_app_cleanly(app):

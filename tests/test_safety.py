@@ -203,6 +203,15 @@ def test_a_proxy_that_leaves_no_trace_in_the_request_still_needs_the_key(private
         assert stranger.get("/theme.css").status_code == 200
 
 
+def test_strangers_cannot_keep_the_app_searching_for_their_program(private, visitor, monkeypatch):
+    searches = []
+    monkeypatch.setattr(private.site, "owner", Owner(private=True))
+    monkeypatch.setattr("luster.ui.owner.is_owners_program", lambda *ends: searches.append(ends))
+    stranger = visitor(private.url)
+    assert {stranger.get("/config").status_code for _ in range(30)} == {401}
+    assert len(searches) == 21
+
+
 @pytest.mark.parametrize(
     ("options", "is_private", "address"),
     [

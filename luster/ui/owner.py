@@ -4,12 +4,14 @@ import asyncio
 import hmac
 import os
 import secrets
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from luster.arena.limits import RateLimit, TooFast
 from luster.home import home
 from luster.types import LusterError
 from luster.ui.cookies import ORIGIN_COOKIE, OWNER_COOKIE, browser_token, cookie_header
@@ -19,6 +21,7 @@ from luster.ui.rendering import render
 
 SIGN_IN = "/sign-in"
 _LEAST_KEY_CHARACTERS = 20
+_STRANGERS_A_MINUTE = 20
 _SESSION_SECONDS = 30 * 24 * 3600
 
 
@@ -41,6 +44,7 @@ class Owner:
         """`private`: as far as we were told, only this machine can reach the app."""
         self.private, self.key = private, owner_key()
         self._at_this_machine: set[str] = set()  # browsers, because asking the operating system is slow
+        self._strangers, self._ask_again_at = RateLimit(_STRANGERS_A_MINUTE, "strangers"), 0.0
 
     async def made(self, request: HTTPConnection) -> bool:
         """Whether the owner made this request."""
@@ -49,9 +53,11 @@ class Owner:
             return True
         if not (self.private and looks_direct(request)):
             return False
-        ends = request.scope["client"], request.scope["server"]
-        if token not in self._at_this_machine and await asyncio.to_thread(is_owners_program, *ends):
-            self._at_this_machine.add(token)
+        if token not in self._at_this_machine and time.monotonic() >= self._ask_again_at:
+            if await asyncio.to_thread(is_owners_program, request.scope["client"], request.scope["server"]):
+                self._at_this_machine.add(token)
+            else:
+                self._count_stranger()
         return token in self._at_this_machine
 
     def routes(self) -> APIRouter:
@@ -79,6 +85,13 @@ class Owner:
             return RedirectResponse(SIGN_IN, 303, {"Set-Cookie": cookie_header(request, OWNER_COOKIE, "", 0)})
 
         return router
+
+    def _count_stranger(self) -> None:
+        """After many, a new browser needs the key for a while, so that strangers cannot keep us searching."""
+        try:
+            self._strangers.take(None)
+        except TooFast as error:
+            self._ask_again_at = time.monotonic() + error.seconds
 
     def _is_signed_in(self, request: HTTPConnection) -> bool:
         return _same(request.cookies.get(OWNER_COOKIE, ""), self._session(browser_token(request)))

@@ -44,17 +44,8 @@ def _open_app(arena: Arena, owner: Owner) -> FastAPI:
 
 
 def _owner_app(arena: Arena) -> FastAPI:
-    app, modules = _app(), page_modules()
-    blocks = gr.Blocks(title="LUSTER", analytics_enabled=False, fill_width=True)
-    for path, module in modules.items():
-        with blocks if path == "/" else blocks.route(PAGES[path], path) as page:
-            gr.Navbar(visible=False)
-            if path in ("/", "/simulator"):  # these redraw their masthead, with the count of labels
-                module.build(arena, page)
-            else:
-                panel("masthead", render("masthead", view=None, current=path))
-                with gr.Column(elem_id=f"page-{path[1:]}", elem_classes="page"):
-                    module.build(arena, page)
+    app, blocks = _app(), _blocks(arena)
+    for module in page_modules().values():
         if hasattr(module, "routes"):
             app.include_router(module.routes(arena))
     # Gradio's queue would look for work a thousand times a second, and take Python's lock from the engines.
@@ -62,7 +53,7 @@ def _owner_app(arena: Arena) -> FastAPI:
     queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.02, 1.0
     warnings.filterwarnings("ignore", "SSR mode is not supported")  # Gradio says so even when it is off
     # Each safety setting is spelled out, because one left out is read from the environment.
-    return gr.mount_gradio_app(
+    gr.mount_gradio_app(
         app,
         blocks,
         "/",
@@ -78,6 +69,25 @@ def _owner_app(arena: Arena) -> FastAPI:
         head=style_element(),
         favicon_path=str(files(__package__) / "public" / "icon.svg"),
     )
+    blocks.config["connect_heartbeat"] = False  # each tab would hold one of a browser's six connections
+    return app
+
+
+def _blocks(arena: Arena) -> gr.Blocks:
+    with gr.Blocks(title="LUSTER", analytics_enabled=False, fill_width=True) as blocks:
+        for path, module in page_modules().items():
+            if name := path[1:]:
+                # What `blocks.route` does. It needs a `with` for each page, and each builds a whole server.
+                blocks.pages.append((name, PAGES[path], True))
+                blocks.current_page = name
+            gr.Navbar(visible=False)
+            if path in ("/", "/simulator"):  # these redraw their masthead, with the count of labels
+                module.build(arena, blocks)
+            else:
+                panel("masthead", render("masthead", view=None, current=path))
+                with gr.Column(elem_id=f"page-{name}", elem_classes="page"):
+                    module.build(arena, blocks)
+    return blocks
 
 
 def _app() -> FastAPI:
