@@ -33,7 +33,7 @@ def replies_while_training(bench: Bench) -> Iterator[Figure]:
     dialogues = bench.dialogues[: bench.scaled(_DIALOGUES) + 1]
     messages = [[exchange.user for exchange in dialogue.exchanges[:_TURNS]] for dialogue in dialogues]
     name = bench.checkpoint.name
-    trainers = {"PPO": ["trainers.rl", "--reward=sentiment", f"--from={name}"]}
+    trainers = {"PPO": ["trainers.rl", "--reward=judge", f"--from={name}"]}
     if bench.data:
         trainers["supervised training"] = ["trainers.sl", f"--data={bench.data}"]
     with _spare_home():
@@ -45,8 +45,8 @@ def replies_while_training(bench: Bench) -> Iterator[Figure]:
             if job.state != "running":
                 raise LusterError(f"The trainer ended during the measurement. {job.problem}")
             note = (
-                f"slowest of {len(times)}: {max(times):,.0f} ms, against {max(alone):,.0f}; the trainer "
-                f"reached {job.activity.lower()}, and paused for {job.paused_seconds:.0f} s"
+                f"slowest of {len(times)}: {max(times):,.0f} ms, against {max(alone):,.0f}; "
+                f"the trainer paused for {job.paused_seconds:.1f} s"
             )
             yield Figure(
                 f"Reply during {title}, median", median(times), "ms", "no job", median(alone), 0.5, note=note

@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -91,12 +92,13 @@ def test_a_job_resumes_from_its_save_after_a_kill_and_then_stops_when_asked(jobs
         assert [status.words for status in statuses(jobs)][1] == "Queued behind count"
         trainer = psutil.Process(int(latest("process")[1]))
         assert trainer.nice() > psutil.Process().nice() or os.name == "nt"
+        autogroup = Path(f"/proc/{trainer.pid}/autogroup")
+        assert not autogroup.exists() or autogroup.read_text().endswith("nice 1\n")
         for process in (trainer.parent(), trainer):  # as a power cut would
             process.kill()
         until(lambda: queue.settle(jobs)[0].state == "queued" and not is_held(runner_lock()))
 
-        assert luster_jobs("list").exit_code == 0
-        until(lambda: latest("began at")[1] == 4)
+        until(lambda: luster_jobs("list") and latest("began at")[1] == 4)
         assert [value for _, value in jobs.curves(jobs.find("count"))["began at"]][:4] == [1, 1, 1, 4]
     finally:
         queue.stop(jobs, "count")

@@ -75,7 +75,7 @@ def show(name: str, as_json: bool) -> None:
     if job.comparison:
         click.echo(f"\nOn {job.comparison['goals']} development goals:")
         rows = [(each, *measure_cells(each, row)) for each, row in job.comparison["measures"].items()]
-        print_table(("", job.comparison["parent"] or "", job.name, "change", "95% interval", ""), rows)
+        print_table(("", status.parent, job.name, "change", "95% interval", ""), rows)
     elif status.log:
         click.echo(f"\n{status.log}")
 

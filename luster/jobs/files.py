@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from luster.home import home
 
 JOB_VARIABLE = "LUSTER_JOB"  # names the job in a process that the runner started
+RUNNER = "_runner"  # names its lock and log; no checkpoint's name starts like this
 _PROBE_SECONDS = 1.0
 _LOG_BYTES = 20_000
 
@@ -31,7 +32,7 @@ def job_lock(name: str) -> FileLock:
 
 
 def runner_lock() -> FileLock:
-    return job_lock("_runner")  # no checkpoint's name starts like this
+    return job_lock(RUNNER)
 
 
 def is_held(lock: FileLock) -> bool:

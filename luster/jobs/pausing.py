@@ -12,7 +12,8 @@ from typing import Any
 
 from luster.replying import replies_waiting
 
-_LOOK_SECONDS = 0.01
+_LOOK_SECONDS = 0.015  # a look costs about 0.2 ms
+_NAP_SECONDS = 0.1
 
 
 class _Pauses:
@@ -30,11 +31,10 @@ def give_way(*_: Any) -> None:
     if time.monotonic() < _pauses.next_look:
         return
     with _pauses.lock:
-        began = time.monotonic()
         while replies_waiting():
-            time.sleep(_LOOK_SECONDS)
-        if (waited := time.monotonic() - began) >= _LOOK_SECONDS:
-            _pauses.seconds += waited
+            began = time.monotonic()
+            time.sleep(_NAP_SECONDS)
+            _pauses.seconds += time.monotonic() - began
         _pauses.next_look = max(_pauses.next_look, time.monotonic() + _LOOK_SECONDS)
 
 

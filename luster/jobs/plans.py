@@ -103,7 +103,8 @@ def command(plan: Plan) -> list[str]:
         chosen["from"] = find_checkpoint(plan.parent).name
     elif plan.method != "sl":
         raise LusterError("Choose a system to start from.")
-    if corpus := plan.corpus.strip().strip('"'):  # Windows copies a path with quotes
+    corpus = plan.corpus.strip().strip('"')  # Windows copies a path with quotes
+    if corpus and plan.source != "human":
         if not (path := Path(corpus).expanduser().resolve()).exists():
             raise LusterError(f"There is no corpus at {path}.")
         chosen["data"] = path

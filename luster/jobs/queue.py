@@ -1,9 +1,6 @@
 """Queueing, stopping, resuming and removing jobs, and keeping a runner alive while there is work."""
 
-import os
 import shutil
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -14,16 +11,16 @@ from pathlib import Path
 from feedback_db import StoreError
 from feedback_db.jobs import Job, Jobs, State
 from feedback_db.rows import now
-from luster.home import home
-from luster.jobs.files import is_held, job_file, job_lock, run_folder, runner_lock
+from luster.jobs.files import RUNNER, is_held, job_file, job_lock, run_folder, runner_lock
+from luster.jobs.processes import spawn
 from luster.model.checkpoints import checkpoint_names, require_free_name
 from luster.types import LusterError
 
 WORKING: tuple[State, ...] = ("running", "stopping")
 UNDER_WAY: tuple[State, ...] = ("queued", "starting", *WORKING)
-PYTHON = (sys.executable, "-P", "-u", "-m")  # -P, or a file in the job's folder could pass for a module
 MOST_RESTARTS = 3
 _KEEP_SECONDS = 3
+_own_runner = threading.Lock()  # held while one that this process started lives, even before it has its lock
 
 
 def find_job(jobs: Jobs, name: str) -> Job:
@@ -116,23 +113,22 @@ def has_work(jobs: Jobs) -> bool:
 
 
 def wake(jobs: Jobs) -> None:
-    """Start a runner if there is work and none is alive. It outlives this process and its terminal."""
-    if not has_work(jobs) or is_held(runner_lock()):
+    """Start a runner if there is work and none is alive."""
+    if not has_work(jobs) or is_held(runner_lock()) or not _own_runner.acquire(blocking=False):
         return
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-    with job_file("_runner", "log").open("ab") as log:
-        runner = subprocess.Popen(
-            [*PYTHON, "luster.jobs.runner"],
-            env=os.environ | {"LUSTER_HOME": str(home().resolve())},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            creationflags=flags,
-        )
-    threading.Thread(target=runner.wait, daemon=True).start()
+    try:
+        runner = spawn(["luster.jobs.runner"], RUNNER, {})
+    except OSError:
+        _own_runner.release()
+        raise
+
+    def see_out() -> None:
+        failed = runner.wait()
+        _own_runner.release()
+        if not failed:
+            wake(jobs)  # for a job that came while it was ending
+
+    threading.Thread(target=see_out, daemon=True).start()
 
 
 def keep_awake(jobs: Jobs) -> None:

@@ -21,7 +21,7 @@ from feedback_db.jobs import Jobs, Stage
 from feedback_db.rows import now
 from luster.feedback import open_store
 from luster.jobs.files import JOB_VARIABLE, job_lock
-from luster.jobs.pausing import giving_way, paused_seconds
+from luster.jobs.pausing import give_way, giving_way, paused_seconds
 from luster.jobs.queue import find_job, stage_done
 from luster.jobs.samples import Answer, sample_replies
 from luster.types import LusterError
@@ -75,6 +75,7 @@ class Reporter:
             self._jobs.change(self._name, paused_seconds=self._paused_before + paused_seconds(), **fields)
 
     def step(self, step: int, progress: float, figures: Mapping[str, Any]) -> None:
+        give_way()  # at low priority, a write among busy replies could hold the database for long
         for figure, value in figures.items():
             if figure not in ("step", "minutes") and isinstance(value, int | float) and math.isfinite(value):
                 self._pending[figure].append(value)
@@ -88,6 +89,7 @@ class Reporter:
 
     def sample(self, answer: Answer) -> None:
         if time.monotonic() - self._sampled > _SAMPLE_SECONDS:
+            self.note(activity="Sampling")
             self._samples["after" if self._samples else "before"] = sample_replies(answer)
             self.note(samples=self._samples)
             self._sampled = time.monotonic()

@@ -1,11 +1,8 @@
 """`python -m luster.jobs.runner`: runs the queued jobs, one at a time and at low priority, and then ends."""
 
-import os
 import subprocess
-import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import click
 from filelock import Timeout
@@ -13,8 +10,9 @@ from filelock import Timeout
 from feedback_db.jobs import Job, Jobs
 from luster.cli import Command
 from luster.feedback import open_store
-from luster.jobs.files import JOB_VARIABLE, is_held, job_file, job_lock, log_lines, runner_lock
-from luster.jobs.queue import PYTHON, WORKING, has_work, recover, settle
+from luster.jobs.files import JOB_VARIABLE, is_held, job_lock, log_lines, runner_lock
+from luster.jobs.processes import spawn
+from luster.jobs.queue import WORKING, has_work, recover, settle
 
 _POLL_SECONDS = 0.5
 _STOP_SECONDS = 60  # for a trainer to save and end, before it is killed
@@ -31,57 +29,33 @@ _STOP_SECONDS = 60  # for a trainer to save and end, before it is killed
 )
 def main(nice: int) -> None:
     """Run the queued jobs. The app and `luster jobs` start this when it is needed."""
-    if nice:
-        _lower_priority(nice)
     jobs = Jobs(open_store())
     # Looking again with the lock free catches a job whose sender saw it held, and so started no runner.
     with suppress(Timeout):
         while has_work(jobs):
             with runner_lock():
-                _run_queue(jobs)
+                _run_queue(jobs, nice)
 
 
-def _lower_priority(nice: int) -> None:
-    """The jobs inherit it."""
-    if sys.platform == "win32":
-        import psutil
-
-        psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS)
-        return
-    os.nice(nice)
-    # Linux shares the CPU between sessions first, so a process's own niceness does nothing against the app.
-    if os.getsid(0) == os.getpid():
-        with suppress(OSError):
-            Path("/proc/self/autogroup").write_text(str(nice))
-
-
-def _run_queue(jobs: Jobs) -> None:
+def _run_queue(jobs: Jobs, nice: int) -> None:
     for job in jobs.all():  # the last runner may have died while it started one
         jobs.change(job.name, ("starting",), state="queued")
     while has_work(jobs):
         known = settle(jobs)
         waiting = [job for job in known if job.state == "queued"]
         if waiting and not any(job.state in WORKING for job in known):
-            _run(jobs, waiting[0])
+            _run(jobs, waiting[0], nice)
         else:
             time.sleep(_POLL_SECONDS)
 
 
-def _run(jobs: Jobs, job: Job) -> None:
+def _run(jobs: Jobs, job: Job, nice: int) -> None:
     if not jobs.change(job.name, ("queued",), state="starting"):
         return
     training = job.stage == "training"
     command = [*job.command, f"--name={job.name}"] if training else ["luster.jobs.comparing", job.name]
     try:
-        with job_file(job.name, "log").open("ab") as log:
-            process = subprocess.Popen(
-                [*PYTHON, *command],
-                cwd=job.folder if training else None,
-                env=os.environ | {JOB_VARIABLE: job.name, "PYTHONIOENCODING": "utf-8"},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
+        process = spawn(command, job.name, {JOB_VARIABLE: job.name}, job.folder if training else None, nice)
     except OSError as error:
         jobs.change(job.name, state="failed", problem=f"It could not start: {error}")
         return

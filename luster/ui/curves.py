@@ -39,8 +39,7 @@ def _curve(name: str, points: Sequence[tuple[int, float]]) -> Curve:
     def line(heights: Sequence[float]) -> str:
         xs = [100 * (step - steps[0]) / ((steps[-1] - steps[0]) or 1) for step in steps]
         ys = [100 * (high - height) / (high - low) if high > low else 50 for height in heights]
-        drawn = [f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True)]
-        return " ".join([*drawn, drawn[-1]])  # twice, so that a lone point shows as a dot
+        return " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(xs, ys, strict=True))
 
     reach = len(values) // _PARTS if len(values) >= _SMOOTHED_FROM else 0
     windows = (values[max(at - reach, 0) : at + reach + 1] for at in range(len(values)))

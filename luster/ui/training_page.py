@@ -28,15 +28,14 @@ def start(arena: Arena) -> None:
 
 
 def build(arena: Arena, blocks: gr.Blocks) -> None:
-    page = TrainingPage(arena)
-    page.listen(blocks)
+    TrainingPage(arena).listen(blocks)
 
 
 class TrainingPage:
     def __init__(self, arena: Arena) -> None:
         self.store, self.jobs = arena.store, Jobs(arena.store)
         self.chosen = gr.State("")  # the job in detail; empty for the first in the list
-        self.offered = gr.State([])  # the names in this tab's lists
+        self.offered = gr.State([])  # what this tab's form was last told: checkpoints, judges, labels
         self.timer = gr.Timer(_POLL_SECONDS)
         self.guide = panel("guide", events=["begin"])
         with gr.Row(elem_id="desk"):
@@ -75,9 +74,9 @@ class TrainingPage:
         # The clock leaves `chosen` alone, or a tick that began before a click would undo it.
         on([blocks.load, self.timer.tick], self._draw, [self.chosen], drawn[1:])
         on([blocks.load, self.timer.tick], self._offer, [self.offered], lists)
-        telling = (self.method, self.reward, self.judge, self.shots, self.budget)
+        telling = (self.offered, self.method, self.reward, self.judge, self.shots, self.budget)
         shaped = [self.reward, self.judge, self.spending, self.corpus, self.corrections, self.outlook]
-        triggers = [blocks.load, *(control.change for control in telling)]
+        triggers = [control.change for control in telling]
         on(triggers, self._shape_form, form, shaped, trigger_mode="always_last")
         on([self.submit.click], self._submit, form, [*drawn, self.name])
         on([self.guide.begin], self._begin, outputs=drawn)
@@ -106,14 +105,15 @@ class TrainingPage:
         }
         return {part: gr.update(visible=wanted) for part, wanted in shown.items()} | {self.outlook: outlook}
 
-    def _offer(self, offered: list[list[str]]) -> Values:
-        if (names := [checkpoint_names(), judge_names()]) == offered:
+    def _offer(self, offered: list[Any]) -> Values:
+        checkpoints, judges = checkpoint_names(), judge_names()
+        if (now := [checkpoints, judges, plans.label_count(self.store)]) == offered:
             return gr.skip()
-        parents = [*((name, name) for name in names[0]), ("The backbone (supervised only)", "")]
+        parents = [*((name, name) for name in checkpoints), ("The backbone (supervised only)", "")]
         return {
-            self.offered: names,
+            self.offered: now,
             self.parent: gr.update(choices=parents),
-            self.judge: gr.update(choices=names[1]),
+            self.judge: gr.update(choices=judges),
         }
 
     def _submit(self, values: Values) -> Values:
