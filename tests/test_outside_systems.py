@@ -106,7 +106,8 @@ def test_a_worker_that_is_killed_while_idle_costs_nothing(moody):
 def test_failed_first_replies_do_not_end_an_evaluation(moody):
     save_system("fussy", {"kind": "python", "class": "moody.py:Fussy"})
     result = luster("eval", "simulate", "fussy", "--dialogues", "6", "--goals", "development", "--json")
-    assert 0 < json.loads(result.stdout)["fussy"]["empty_replies"] < 6
+    summary = json.loads(result.stdout)["fussy"]
+    assert 0 < summary["empty_replies"] < 6 and not summary["fact_check"]
     assert "Counted as an empty reply: fussy failed. ValueError: no trains" in result.stderr
 
 

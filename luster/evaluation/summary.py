@@ -69,6 +69,7 @@ def _summary(run: Run, shares: dict[str, list[Share]], settings: Settings) -> Su
     episodes = [outcome.episode for outcome in run.outcomes]
     emotions = Counter(each.emotion for episode in episodes for each in episode.users[1:])
     causes = Counter(first_failure(outcome).cause for outcome in run.outcomes if not outcome.verdict.passed)
+    has_drafts = any(share.whole for share in shares["repaired"])  # outside systems are never checked
     seconds = run.system_seconds + run.simulator_seconds
     return {
         "checkpoint": run.checkpoint,
@@ -77,7 +78,7 @@ def _summary(run: Run, shares: dict[str, list[Share]], settings: Settings) -> Su
         "seed": settings.seed,
         "dialogues": len(episodes),
         "empty_replies": sum(not turn.response for episode in episodes for turn in episode.turns),
-        "fact_check": settings.sampling.repair and not settings.sampling.paper_mode,
+        "fact_check": settings.sampling.repair and not settings.sampling.paper_mode and has_drafts,
         "paper_mode": settings.sampling.paper_mode,
         **{name: pooled(each) for name, each in shares.items()},
         "vocabulary": len({word for e in episodes for turn in e.turns for word in tokens(turn.response)}),
