@@ -117,7 +117,7 @@ def _config(request: Request, run: Run, device: torch.device) -> DPOConfig:
         seed=settings.seed,
         use_cpu=device.type == "cpu",
         bf16=False,  # the weights already have the hardware's best type
-        gradient_checkpointing=False,
+        activation_checkpointing=False,
         max_length=None,
         remove_unused_columns=False,
         logging_steps=1,

@@ -24,7 +24,8 @@ _CHARACTERS_A_TOKEN, _TYPICAL_DIALOGUE_TOKENS = 4, 250
 
 def rating_question(messages: Sequence[tuple[str, str]], reply: str, shots: int) -> Question:
     turns = []
-    for example in _PROMPTS["examples"][:shots]:
+    # The ordinary example goes last, because a weak model leans towards the last one that it saw.
+    for example in reversed(_PROMPTS["examples"][:shots]):
         said = zip(cycle(_SPEAKERS), example["conversation"], strict=False)
         turns += [
             {"conversation": _lines(said), "reply": example["reply"]},
