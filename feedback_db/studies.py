@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from feedback_db.records import HUMAN, Author, Comparison, Json, LabelKind, Side, StoreError, UserMessage
@@ -225,5 +226,6 @@ class Studies:
             db.execute(sql, parameters)
 
 
+@lru_cache(maxsize=64)  # a rater's every request reads the plan, and nothing changes one
 def _decoded(text: str | None) -> Json | None:
     return json.loads(text) if text else None

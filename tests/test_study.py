@@ -8,129 +8,24 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
-from itertools import combinations
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
-from starlette.testclient import TestClient
 
 from feedback_db import HUMAN, LabelCount, StoreError
 from feedback_db.studies import Studies
-from luster.arena.arena import Arena
-from luster.arena.loading import Loader
 from luster.cli import main
-from luster.feedback import open_store
-from luster.study import corrections, design, plans
+from luster.study import design
 from luster.study.progress import approvals, progress
-from luster.study.settings import Settings, as_toml, read_settings
+from luster.study.settings import read_settings
 from luster.systems import registry
-from luster.types import GREEDY, Act, LusterError, Turn, Update
+from luster.types import LusterError
 from luster.ui import server
-from luster.ui.guard import Guard
-from luster.ui.owner import Owner
-from luster.ui.site import _open_app
+from tests.study_lab import Fake, Lab
 
 MARKUP = "<img src=x onerror=alert(1)> {{7*7}}"
-
-
-class Fake:
-    """A system and its recipe. Its name, version and state say "hush", which must not reach a rater."""
-
-    kind = "fake"
-
-    def __init__(self, name, word):
-        self.name, self.word, self.version = name, word, "hush1"
-        self.heard, self.may_finish = [], threading.Event()
-        self.may_finish.set()
-
-    def identity(self):
-        return f"{self.name}@{self.version}"
-
-    def ready(self):
-        return True
-
-    def load(self):
-        return self
-
-    def respond(self, conversations, sampling=GREEDY, seed=0):
-        for position, conversation in enumerate(conversations):
-            self.heard.append(said := conversation.messages[-1].content)
-            self.may_finish.wait()
-            if said == "crash" and self.word == "Sure":
-                raise LusterError(f"{self.name} is broken.")
-            response = "Same." if said == "same" else f"{self.word}: {said}"
-            state, acts = {"hotel": {"name": "hushed"}}, (Act("request", "hotel", "area"),)
-            turn = Turn("excited", "hotel", state, None, acts, response=response, checkpoint=self.identity())
-            yield Update(position, turn, done=True)
-
-
-class Lab:
-    def __init__(self, systems):
-        self.systems, self.store = systems, open_store()
-        self.restart()
-
-    def restart(self):
-        self.arena, owner = Arena(open_store(), Loader()), Owner(private=False)
-        self.site = Guard(_open_app(self.arena, owner), None, owner, "")
-
-    def open(self, name="pilot", **changes):
-        base = {"raters": 2, "comparisons": 1, "goals": 2, "min_messages": 1}
-        if changes.get("mode") != "annotation":
-            base["systems"] = ["hush-one", "hush-two"]
-        design.create(self.store, Settings(name=name, **base | changes))
-        self.study = design.open_study(self.store, name)
-
-    def rater(self, participant="", begin=True):
-        rater = Rater(self, participant)
-        if begin:
-            rater.post("consent")
-            rater.post("start")
-        return rater
-
-    def sql(self, query, *parameters):
-        with self.store.connections.writing() as db:
-            return db.execute(query, parameters).fetchall()
-
-
-class Rater:
-    def __init__(self, lab, participant):
-        self.lab, self.path, self.query = lab, lab.study.path, {"PROLIFIC_PID": participant}
-        self.cookies, self.traffic = None, []
-        self.page = self.request("GET", "").text
-
-    def request(self, method, action, params=(), **options):
-        client = TestClient(self.lab.site, cookies=self.cookies)
-        response = client.request(method, self.path + action, params=self.query | dict(params), **options)
-        self.cookies = client.cookies
-        self.traffic.append(f"{response.headers} {response.text}")
-        return response
-
-    def look(self, wait=True):
-        self.state = self.request("GET", "/state", {"wait": wait}).json()
-        return self.state
-
-    def post(self, action, **body):
-        response = self.request("POST", f"/{action}", json=body)
-        if response.status_code != 200:
-            raise LusterError(response.json()["problem"])
-        self.state = response.json()
-        return self.state
-
-    def say(self, text, to="both", wait=True):
-        self.post("message", step=self.state["step"], sent=self.state["sent"], text=text, to=to)
-        return self.look(wait)
-
-    def answers(self, **chosen):
-        return {x["name"]: x["options"][0] for x in self.state["questions"] if x["options"]} | chosen
-
-    def finish(self, **chosen):
-        if self.state["stage"] == "chat" and not self.state["can_finish"]:
-            self.say("hello")
-        return self.post("answers", step=self.state["step"], answers=self.answers(**chosen))
 
 
 @pytest.fixture
@@ -141,27 +36,6 @@ def lab(fresh_home, monkeypatch):
     yield Lab(list(systems.values()))
     for system in systems.values():
         system.may_finish.set()
-
-
-def spread(counts, keys):
-    return max(counts[key] for key in keys) - min(counts[key] for key in keys)
-
-
-@given(st.integers(2, 5), st.integers(1, 30), st.integers(1, 6), st.integers(0, 9), st.integers(0, 9))
-def test_pairs_goals_and_sides_are_balanced_however_early_a_study_stops(size, raters, each, spare, seed):
-    systems, goals = list("vwxyz"[:size]), each + spare
-    chosen = Settings(name="s", systems=systems, raters=raters, comparisons=each, goals=goals, seed=seed)
-    met, pairs = Counter(), list(combinations(systems, 2))
-    for seat in plans.chat_seats(chosen):
-        assert len({step.item for step in seat}) == each
-        met.update(key for step in seat for key in (step.item, step.systems, frozenset(step.systems)))
-        assert spread(met, range(goals)) <= 1 and spread(met, list(map(frozenset, pairs))) <= 1
-        assert all(spread(met, [pair, pair[::-1]]) <= 1 for pair in pairs)
-
-
-def test_each_goal_is_met_from_both_sides():
-    seats = plans.chat_seats(Settings(name="s", systems=["x", "y"]))
-    assert set(Counter((step.item, step.systems) for seat in seats for step in seat).values()) == {5}
 
 
 def test_a_rater_goes_from_consent_to_the_code_and_learns_the_names_only_then(lab):
@@ -396,15 +270,6 @@ def test_an_erased_conversation_is_skipped_with_credit(lab):
     assert lab.store.label_counts() == []
 
 
-@settings(max_examples=25)
-@given(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1))
-def test_a_state_and_actions_survive_being_shown_as_lines(value):
-    state = {"train": {"departure": value, "day": "monday"}}
-    acts = [["inform", "train", "price", value], ["book", "train", "", ""], ["request", "train", "day", ""]]
-    for part, parsed in (("state", state), ("actions", acts)):
-        assert json.loads(corrections.as_label(part, corrections.as_text(part, parsed))) == parsed
-
-
 def test_a_full_disk_is_a_message_and_nothing_is_lost_or_voided_by_it(lab):
     lab.open()
     ada = lab.rater()
@@ -452,38 +317,6 @@ def test_the_commands_take_a_study_from_a_file_to_its_approval_list(lab, tmp_pat
     assert "Finished: 1." in run("close", "pilot").output and "closed" in run("list").output
     file.write_text(run("show", "pilot", "--settings").output)
     assert read_settings(file, {}) == lab.study.settings
-
-
-def test_settings_as_people_save_them(tmp_path):
-    clean = Settings(
-        name="pilot", systems=["x", "y"], mode="two_chats", questions=["goal_met"], consent='É "q"\n\\b'
-    )
-    (file := tmp_path / "pilot.toml").write_text(as_toml(clean), "utf-8-sig", newline="\r\n")
-    assert read_settings(file, {}) == clean
-    file.write_text(
-        '# My study\n\nSystems = "x; y"\nMODE = "Two chats"\nraters = "50"\nQuestions = ["Goal-met"]'
-    )
-    assert read_settings(file, {"consent": clean.consent}) == clean
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (b"My study\nraters = 2", "line 1"),
-        (b"\nratres = 2", "line 2: ratres: there is no such setting. The nearest is raters"),
-        (b"raters = 0", "line 1: raters: .* greater than or equal to 1, not 0"),
-        (b"raters = true", "line 1: raters"),
-        (b"raters = 1\nRaters = 2", "raters is set twice"),
-        (b'\nsystems = ["x", "x"]', "line 2: systems: name two or more"),
-        (b'\nconsent = "caf\xe9"', "line 2: it is not UTF-8"),
-        (b"#" * 100_001, "limit of 100,000 bytes"),
-    ],
-    ids=range(8),
-)
-def test_bad_settings_name_the_line_and_the_cause(tmp_path, text, cause):
-    (file := tmp_path / "pilot.toml").write_bytes(text)
-    with pytest.raises(LusterError, match=cause):
-        read_settings(file, {})
 
 
 def test_a_rater_finishes_on_a_phone_with_the_keyboard_alone_through_an_outage(lab):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple, cast
 
 from feedback_db import Comparison, Side, UserMessage
-from feedback_db.records import CorrectionKind, LabelKind
+from feedback_db.records import CorrectionKind, Json, LabelKind
 from feedback_db.rules import SCALES
 from feedback_db.studies import Given
 from luster.arena.answering import SIDES
@@ -104,7 +104,7 @@ def questions_on(comparison: Comparison, settings: Settings, step: Step) -> list
     return questions + list(_on_the_whole(comparison, settings, step, swapped))
 
 
-def _turns(asked: dict[Side, UserMessage], swapped: bool) -> list[tuple[Side, dict]]:
+def _turns(asked: dict[Side, UserMessage], swapped: bool) -> list[tuple[Side, Json]]:
     """By the side shown. Identical replies are asked about once, as the one that was continued."""
     return sorted(
         (shown(side, swapped), message.replies[side].turn)

@@ -48,7 +48,7 @@ _WORD, _ITEMS = BeforeValidator(_word), BeforeValidator(_items)
 
 
 def _count(default: int, least: int, most: int, description: str) -> Any:
-    return Field(default, ge=least, le=most, description=description)
+    return Field(default=default, ge=least, le=most, description=description)
 
 
 class Settings(BaseModel, extra="forbid", frozen=True, str_strip_whitespace=True):
@@ -56,42 +56,44 @@ class Settings(BaseModel, extra="forbid", frozen=True, str_strip_whitespace=True
 
     name: str = Field(description="Letters, digits, dots, dashes and underscores.")
     mode: Annotated[Literal["two_chats", "pick", "annotation"], _WORD] = Field(
-        "two_chats", description="Two chats, pick a reply, or annotation."
+        default="two_chats", description="Two chats, pick a reply, or annotation."
     )
     systems: Annotated[list[str], _ITEMS] = Field(
-        [], max_length=20, description="Two or more. Every pair of them meets equally often."
+        default=[], max_length=20, description="Two or more. Every pair of them meets equally often."
     )
     raters: int = _count(50, 1, 5000, "Excluded ones are replaced.")
     comparisons: int = _count(4, 1, 100, "For each rater.")
     goals: int = _count(20, 1, 500, "How many different goal cards.")
     goal_set: Annotated[GoalSet, _WORD] = Field(
-        "evaluation", description="Choose training if you will train on the labels."
+        default="evaluation", description="Choose training if you will train on the labels."
     )
     tasks_per_goal: int = _count(2, 1, 3, "The most that one goal card asks for.")
     questions: Annotated[list[Annotated[Asked, _WORD]], _ITEMS] = Field(
-        ["satisfaction", "goal_met"], description="Asked beside the vote."
+        default=["satisfaction", "goal_met"], description="Asked beside the vote."
     )
-    consent: str = Field(CONSENT, min_length=1, max_length=20_000, description="Shown first, as plain text.")
-    instructions: str = Field("", max_length=5000, description="Added to the standard ones.")
+    consent: str = Field(
+        default=CONSENT, min_length=1, max_length=20_000, description="Shown first, as plain text."
+    )
+    instructions: str = Field(default="", max_length=5000, description="Added to the standard ones.")
     platform: Annotated[Literal["none", "prolific", "mturk"], _WORD] = Field(
-        "none", description="With a platform, every rater needs a participant ID."
+        default="none", description="With a platform, every rater needs a participant ID."
     )
     completion_code: str = Field(
-        "", description="One for everyone, as Prolific has. Empty gives each their own."
+        default="", description="One for everyone, as Prolific has. Empty gives each their own."
     )
     reveal: Annotated[Literal["end", "each", "never"], _WORD] = Field(
-        "end", description="When a rater is told which system was which."
+        default="end", description="When a rater is told which system was which."
     )
     min_messages: int = _count(2, 1, MAX_ROUNDS, "To each system, before the questions.")
     attention_checks: int = _count(0, 0, 10, "For each rater. Failing one excludes them.")
     min_seconds: int = _count(0, 0, 3600, "A rater whose median comparison is faster is excluded.")
     abandon_minutes: int = _count(60, 1, 100_000, "After this long away, a rater's place can go to another.")
     conversations: Annotated[list[str], _ITEMS] = Field(
-        [], description="Annotation: The studies or sources whose conversations are shown."
+        default=[], description="Annotation: The studies or sources whose conversations are shown."
     )
     raters_per_item: int = _count(3, 1, 100, "Annotation: How many label each one.")
     corrections: Annotated[list[Annotated[CorrectionKind, _WORD]], _ITEMS] = Field(
-        [], description="Annotation: What raters can correct, after they have voted."
+        default=[], description="Annotation: What raters can correct, after they have voted."
     )
     seed: int = _count(0, 0, 2**31, "Fixes the goals and the order.")
 
@@ -103,7 +105,7 @@ class Settings(BaseModel, extra="forbid", frozen=True, str_strip_whitespace=True
     @model_validator(mode="after")
     def _require_coherent(self) -> Self:
         if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", self.name, re.ASCII):
-            raise ValueError("name: use up to 64 letters, digits, dots, dashes and underscores")
+            raise ValueError("name: use 1 to 64 English letters, digits, dots, dashes and underscores")
         if not re.fullmatch(r"([A-Za-z0-9][A-Za-z0-9-]{0,63})?", self.completion_code):
             raise ValueError("completion_code: use up to 64 letters, digits and dashes")
         if self.raters * self.comparisons > MAX_COMPARISONS:
