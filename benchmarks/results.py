@@ -19,14 +19,12 @@ from benchmarks.coverage import Design
 from feedback_db import HUMAN, Store
 from feedback_db.records import Json
 from feedback_db.rows import insert, insert_comparison, insert_message, insert_reply, now
-from feedback_db.search import Search, find
 from luster.corpus.scripted import scripted_dialogue
 from luster.results.evidence import Evidence, Scope
-from luster.results.plots import inline_emotion
-from luster.results.report import Report
-from luster.results.tables import filled_tables
 from luster.study.statistics.clustered import Floats
 from luster.study.statistics.leaderboard import POINTS, leaderboard
+from luster.ui.data_page import listing
+from luster.ui.results_page import report_html
 from luster.world.goals import draw_goals
 from luster.world.venues import load_venues
 
@@ -151,17 +149,14 @@ def fill(store: Store, turns: int, seed: int = 0) -> None:
             label("preference", None, None, random.choice(("a", "b", "tie")))
 
 
-def _results_page(store: Store) -> object:
-    report = Report(Evidence(store, Scope()))
-    return filled_tables(report), inline_emotion(report), list(report.remarks())
-
-
 def pages(bench: Bench) -> Iterator[Figure]:
-    """What each page works out, beside ten times what it takes on a tenth of the data."""
+    """Each page from the database to its HTML, beside ten times what it takes on a tenth of the data."""
     work: dict[str, Callable[[Store], object]] = {
-        "Results page": _results_page,
-        "Data page": lambda store: find(store, Search()),
-        "Data page, a search": lambda store: find(store, Search("Thank", [HUMAN], having="vote")),
+        "Results page": lambda store: report_html(Evidence(store, Scope())),
+        "Data page": lambda store: listing(store, {}),
+        "Data page, a search": lambda store: listing(
+            store, {"text": "Thank", "source": HUMAN, "having": "vote"}
+        ),
     }
     turns = bench.scaled(TURNS)
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:

@@ -2,6 +2,7 @@ import csv
 import io
 import json
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -158,6 +159,18 @@ def test_agreement_and_length_come_from_the_stored_labels(store):
     assert (side.votes, length.votes, length.share) == (0, 36, pytest.approx(2 / 3))
 
 
+def test_leaving_an_emotion_uncorrected_is_a_label_too(store):
+    for number in range(3):
+        held = chat(store, "ann", emotion="neutral")
+        for who in ("bob", "cy"):
+            annotate(store, held, store.sign_in(who), "comment", "Seen.", study="notes")
+            if (number, who) in ((0, "bob"), (0, "cy"), (1, "bob")):
+                annotate(store, held, store.sign_in(who), "emotion", "fearful", "a", True, "notes")
+    [found] = report(store).agreements
+    # Six replies have twelve values, three of them fearful, and one pair disagrees.
+    assert (found.items, found.alpha) == (6, pytest.approx(1 - (2 / 12) / (2 * 3 * 9 / (12 * 11))))
+
+
 def trained(name, parent=None, **training):
     def write(folder):
         (folder / "adapter_model.safetensors").write_text(name)
@@ -292,3 +305,32 @@ def test_exports_and_downloads_keep_text_as_text(store, tmp_path):
     luster("feedback", "export", "--format", "votes", "-o", tmp_path / "again.csv")
     luster("feedback", "import", tmp_path / "again.csv")
     assert report(store, source="import").standings == found.standings
+
+
+def test_the_pages_show_text_as_text_and_serve_their_downloads(store):
+    from fastapi import FastAPI
+    from starlette.testclient import TestClient
+
+    from luster.ui import data_page, results_page
+
+    def pages():
+        return results_page.report_html(Evidence(store, Scope())) + "".join(data_page.listing(store, {})[:3])
+
+    assert "No labels yet" in pages() and "No conversations yet" in pages()
+    markup = "<script>--><img src=x>"
+    for number in range(21):
+        held = chat(store, f"rater {number}", systems=(markup, "y"), text=markup, emotion="neutral")
+        store.comment(*held[:2], markup)
+        store.prefer_overall(*held[:2], "ab"[number % 2])
+        if not number:
+            assert "Too few votes: 1 of the 10" in pages()
+    html = pages()
+    assert "<svg" in html and "&lt;script&gt;" in html and "<script" not in html and "<img" not in html
+    assert "21 to 21" in data_page.listing(store, {"text": "img"}, page=1)[1]
+
+    app, arena = FastAPI(), SimpleNamespace(store=store)
+    for page in (results_page, data_page):
+        app.include_router(page.routes(arena))
+    with TestClient(app) as client:
+        assert client.get("/results/wins.png?source=human").content.startswith(b"\x89PNG")
+        assert len(client.get(f"/data/export/csv?rater={held[0].rater}").text.splitlines()) == 3

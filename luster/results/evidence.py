@@ -88,6 +88,20 @@ class Evidence:
         labels = pd.concat([labels, once.assign(side=once["side"].map({"a": "b", "b": "a"}))])
         return labels.assign(system=_credited(labels, labels["side"]))
 
+    def reviews(self, kind: str) -> pd.DataFrame:
+        """Corrections of that kind, with a row too for each reply that a rater saw and left as it was.
+
+        That stores no label, but it is agreement with another who left it, and not with one who changed it.
+        """
+        changed = self.labels[self.labels["kind"] == kind]
+        asked = self.labels[self.labels["study"].isin(changed["study"].dropna())]
+        replies = self.replies[(self.replies["identical"] != 1) | (self.replies["side"] == "a")]
+        if kind in ("emotion", "conduct"):
+            replies = replies[replies["emotion"].notna()]
+        seen = asked[["conversation", "rater"]].drop_duplicates().merge(replies, on="conversation")
+        kept = seen.assign(value=seen["emotion"] if kind == "emotion" else "kept")
+        return pd.concat([kept, changed], ignore_index=True)
+
     @cached_property
     def chats(self) -> pd.DataFrame:
         """The user messages of the chats that this source held itself, with each chat's `system`.

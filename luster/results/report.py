@@ -3,16 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import get_args
 
+import numpy as np
 import pandas as pd
 
 from feedback_db import SIMULATOR
+from feedback_db.records import CorrectionKind
 from feedback_db.rules import SCALES
 from luster.results.evidence import SHARED, Evidence
 from luster.results.provenance import flags
 from luster.results.success import finished_chats
 from luster.simulator.emotion import SENTIMENT
-from luster.study.statistics.agreement import Agreement, agreement
+from luster.study.statistics.agreement import Agreement, Level, agreement
 from luster.study.statistics.bias import Bias, biases
 from luster.study.statistics.clustered import FEWEST_CLUSTERS, Mean, bounded_mean
 from luster.study.statistics.leaderboard import Gap, Leaderboard, Standing, leaderboard
@@ -92,23 +95,30 @@ class Report:
     def agreements(self) -> list[Agreement]:
         """Of each kind of label that some item has from two raters."""
         votes, labels = self.evidence.preferences, self.evidence.labels
-        # An imported item may be shown either way round.
-        imported, swapped = votes["item"].notna(), votes["a"] > votes["b"]
-        subject = {
-            "conversation": votes["conversation"].mask(imported, 0),
-            "first": votes["a"].mask(swapped, votes["b"]),
-            "second": votes["b"].mask(swapped, votes["a"]),
-            "value": votes["score"].mask(swapped, 1 - votes["score"]),
-        }
-        found = [agreement("Votes", _items(votes.assign(**subject), "item", "first", "second"), "nominal")]
-        for kind, name in _AGREEING.items():
-            rows, scored = labels[labels["kind"] == kind], kind in ("rating", "fluency")
-            for about, part in (
-                ("a reply", rows[rows["message"] != 0]),
-                ("a dialogue", rows[rows["message"] == 0]),
-            ):
-                title = f"{name} with {about}" if kind == "rating" else name
-                found.append(agreement(title, _items(part, "side"), "ordinal" if scored else "nominal"))
+        # Each imported vote is a conversation of its own, and its item may be shown either way round.
+        votes = votes.assign(
+            conversation=votes["conversation"].mask(votes["item"].notna(), 0),
+            first=np.minimum(votes["a"], votes["b"]),
+            second=np.maximum(votes["a"], votes["b"]),
+        )
+        votes = _items(votes, "item", "first", "second")
+        swapped = votes["a"] != votes.groupby("item")["a"].transform("first")
+        found = [
+            agreement(
+                "Votes", votes.assign(value=votes["score"].mask(swapped, 1 - votes["score"])), "nominal"
+            )
+        ]
+        kinds = set(labels["kind"].unique())
+        for kind in (kind for kind in _AGREEING if kind in kinds):
+            rows = (
+                self.evidence.reviews(kind)
+                if kind in get_args(CorrectionKind)
+                else labels[labels["kind"] == kind]
+            )
+            for on_reply, part in rows.groupby(rows["message"] != 0):
+                about = (" with a reply" if on_reply else " with a dialogue") if kind == "rating" else ""
+                level: Level = "ordinal" if kind in ("rating", "fluency") else "nominal"
+                found.append(agreement(_AGREEING[kind] + about, _items(part, "side"), level))
         return [each for each in found if each.items]
 
     @cached_property
@@ -176,7 +186,7 @@ class Report:
         if outcomes and (waiting := self._finished["passed"].isna().sum()):
             yield (
                 f"Success is from a random sample so far: {waiting:,} of {len(self._finished):,} chats await "
-                "the referee. Each visit referees more, and `luster leaderboard` does them all."
+                "the referee. Refresh to referee more, or run luster leaderboard for all."
             )
         if outcomes and any(SHARED in systems for systems in self.outcomes.values()):
             yield f"A dialogue marked {SHARED} was written by both systems, and is credited to neither."

@@ -60,7 +60,7 @@ def leaderboard(report: Report) -> Table:
 def gaps(report: Report, shown: Sequence[Gap] | None = None) -> Table:
     def cells(gap: Gap) -> list[str]:
         if gap.more_votes is None:
-            more = f"Too close: over {MOST_MORE_VOTES:,}"
+            more = f"Over {MOST_MORE_VOTES:,}"
         else:
             more = f"About {gap.more_votes:,}" if gap.more_votes else "None: they are separated"
         return [gap.above, gap.below, f"{gap.difference:.0f}", _interval(gap.low, gap.high, ".0f"), more]

@@ -59,7 +59,8 @@ def build(arena: Arena, blocks: gr.Blocks) -> None:
     with gr.Row(elem_id="shelf"):
         found = panel("found", render("results/waiting"), events=["open", "turn"], script=_MARK)
         reading = panel("reading", script=_FOLLOW)
-    controls, drawn = [*boxes, *lists], [exports, found, reading]
+    shown = gr.State({})  # the fields of the search that is drawn
+    controls, drawn = [*boxes, *lists], [exports, found, reading, shown]
 
     def arrive(request: gr.Request) -> list[Any]:
         fields, (sources, systems) = _fields(dict(request.query_params)), search.choices(store)
@@ -67,24 +68,25 @@ def build(arena: Arena, blocks: gr.Blocks) -> None:
         updates = [gr.update(value=value) for value in fields.values()]
         for update, names in zip(updates[len(boxes) :], options, strict=True):
             update["choices"] = [("Any", ""), *((label, name) for name, label in names.items())]
-        return [*updates, *_draw(store, fields)]
+        return [*updates, *listing(store, fields)]
 
-    def turn(clicked: gr.EventData) -> list[str]:
-        return _draw(store, _fields(clicked.fields), int(clicked.page))
+    def turn(clicked: gr.EventData) -> list[Any]:
+        return listing(store, clicked.fields, int(clicked.page))
 
     def read(clicked: gr.EventData) -> str:
         comparison = search.any_comparison(store, int(clicked.chat))
         return render("results/conversation", comparison=comparison, opened=True, left_out=_reasons(store))
 
-    triggers = [submit.click, *(box.submit for box in boxes), *(choice.select for choice in lists)]
+    def ask(*values: str) -> list[Any]:
+        return listing(store, dict(zip(_FIELDS, values, strict=True)))
+
+    def choose(before: dict[str, str], *values: str) -> Any:
+        # A list also reports "input" when it loses the focus, which must not undo a click on the results.
+        return gr.skip() if list(before.values()) == list(values) else ask(*values)
+
     on([blocks.load], arrive, outputs=[*controls, *drawn])
-    on(
-        triggers,
-        lambda *values: _draw(store, _fields(dict(zip(_FIELDS, values, strict=True)))),
-        controls,
-        drawn,
-        trigger_mode="always_last",
-    )
+    on([submit.click, *(box.submit for box in boxes)], ask, controls, drawn, trigger_mode="always_last")
+    on([choice.input for choice in lists], choose, [shown, *controls], drawn, trigger_mode="always_last")
     on([found.turn], turn, outputs=drawn)
     on([found.open], read, outputs=[reading], trigger_mode="always_last")
 
@@ -121,7 +123,9 @@ def _reasons(store: Store) -> Callable[..., str]:
     return partial(left_out, exclusions=search.exclusions(store))
 
 
-def _draw(store: Store, fields: dict[str, str], page: int = 0) -> list[str]:
+def listing(store: Store, given: Mapping[str, Any], page: int = 0) -> list[Any]:
+    """The exports, a page of the list and its first conversation as HTML, and the search's fields."""
+    fields = _fields(given)
     found, reasons = search.find(store, _search(fields), page), _reasons(store)
     query = urlencode({name: value for name, value in fields.items() if value})
     first = next(iter(found.comparisons), None)
@@ -129,4 +133,5 @@ def _draw(store: Store, fields: dict[str, str], page: int = 0) -> list[str]:
         render("results/exports", found=found, formats=_FORMATS, query=query),
         render("results/found", found=found, fields=fields, size=search.PAGE_SIZE, left_out=reasons),
         render("results/conversation", comparison=first, opened=False, left_out=reasons) if first else "",
+        fields,
     ]

@@ -1,6 +1,6 @@
 """The Results page: one source's leaderboard, outcomes, agreement and bias, each with its downloads."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import urlencode
 
 import gradio as gr
@@ -11,8 +11,11 @@ from luster.arena.arena import Arena
 from luster.ui.parts import attachment, on, panel
 from luster.ui.rendering import render
 
+if TYPE_CHECKING:
+    from luster.results.evidence import Evidence
+
 _VOTES_ON = [("All", "all"), ("Replies", "replies"), ("Dialogues", "dialogues")]
-_REFEREE_SECONDS = 1.0  # for each visit
+_REFEREE_SECONDS = 3.0  # for each visit
 
 
 def build(arena: Arena, blocks: gr.Blocks) -> None:
@@ -25,52 +28,47 @@ def build(arena: Arena, blocks: gr.Blocks) -> None:
         votes_on = gr.Radio(_VOTES_ON, value="all", label="Votes on")
         refresh = gr.Button("Refresh")
     report = panel("report", render("results/waiting"))
+    shown = gr.State(["", "", "all"])  # what the three controls said when the report was drawn
 
-    def draw(chosen_study: str, chosen_source: str, chosen_votes: Any) -> tuple[Any, ...]:
+    def draw(study_name: str, source_name: str, votes: Any) -> list[Any]:
         from feedback_db.results import studies
         from luster.results.evidence import Evidence, Scope
-        from luster.results.plots import inline_emotion
-        from luster.results.report import Report
         from luster.results.success import referee_chats
-        from luster.results.tables import filled_tables
 
-        evidence = Evidence(
-            arena.store, Scope(chosen_source, [chosen_study] if chosen_study else [], chosen_votes)
-        )
+        evidence = Evidence(arena.store, Scope(source_name, [study_name] if study_name else [], votes))
         referee_chats(evidence, _REFEREE_SECONDS)
-        scope, found = evidence.scope, Report(evidence)
-        query = urlencode({"source": scope.source, "study": scope.studies, "votes_on": scope.votes_on}, True)
         sources = [(name, name) for name in evidence.available]
         if sum(name.startswith("import:") for name in evidence.available) > 1:
             sources.append(("All imports", "import"))
-        return (
-            gr.update(
-                value=chosen_study, choices=[("All", ""), *((name, name) for name in studies(arena.store))]
-            ),
-            gr.update(value=scope.source if sources else "", choices=sources),
-            render(
-                "results/report",
-                report=found,
-                tables=filled_tables(found),
-                chart=inline_emotion(found),
-                query=query,
-            ),
-        )
+        source_name = evidence.scope.source if sources else ""
+        offered = [("All", ""), *((name, name) for name in studies(arena.store))]
+        lists = [gr.update(value=study_name, choices=offered), gr.update(value=source_name, choices=sources)]
+        return [*lists, report_html(evidence), [study_name, source_name, votes]]
 
-    def arrive(request: gr.Request) -> tuple[Any, ...]:
-        linked = dict(request.query_params)
-        return draw(linked.get("study", ""), linked.get("source", ""), "all")
+    def arrive(request: gr.Request) -> list[Any]:
+        return draw(dict(request.query_params).get("study", ""), "", "all")
 
-    controls, drawn = [study, source, votes_on], [study, source, report]
+    def choose(before: list[str], study_name: str, source_name: str, votes: str) -> Any:
+        if [study_name, source_name, votes] == before:  # a list also reports "input" when it loses the focus
+            return gr.skip()
+        return draw(study_name, source_name if study_name == before[0] else "", votes)
+
+    controls, drawn = [study, source, votes_on], [study, source, report, shown]
+    waiting = {"show_progress": "minimal", "show_progress_on": report, "trigger_mode": "always_last"}
     on([blocks.load], arrive, outputs=drawn)
-    on(
-        [study.select],
-        lambda name, _, votes: draw(name, "", votes),
-        controls,
-        drawn,
-        trigger_mode="always_last",
-    )
-    on([source.select, votes_on.input, refresh.click], draw, controls, drawn, trigger_mode="always_last")
+    on([control.input for control in controls], choose, [shown, *controls], drawn, **waiting)
+    on([refresh.click], draw, controls, drawn, **waiting)
+
+
+def report_html(evidence: "Evidence") -> str:
+    from luster.results.plots import inline_emotion
+    from luster.results.report import Report
+    from luster.results.tables import filled_tables
+
+    scope, report = evidence.scope, Report(evidence)
+    query = urlencode({"source": scope.source, "study": scope.studies, "votes_on": scope.votes_on}, True)
+    tables, chart = filled_tables(report), inline_emotion(report)
+    return render("results/report", report=report, tables=tables, chart=chart, query=query)
 
 
 def routes(arena: Arena) -> APIRouter:

@@ -1,5 +1,6 @@
 """The Bradley-Terry model, with a tie as half a win for each side."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,9 +28,12 @@ class Votes:
     @classmethod
     def of(cls, votes: pd.DataFrame) -> Self:
         """From the columns `a`, `b`, `score`, `rater` and `conversation`."""
-        sides, systems = pd.factorize(pd.concat([votes["a"], votes["b"]]), sort=True)
-        a, b = sides.reshape(2, -1)
-        return cls(list(systems), a, b, votes["score"].to_numpy(float), *clusters_of(votes))
+        sides = [(codes, names.tolist()) for codes, names in (votes[side].array.factorize() for side in "ab")]
+        systems = sorted({name for _, names in sides for name in names})
+        a, b = (
+            np.array([bisect_left(systems, name) for name in names], np.intp)[codes] for codes, names in sides
+        )
+        return cls(systems, a, b, votes["score"].to_numpy(float), *clusters_of(votes))
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
         columns = (column[kept] for column in (self.a, self.b, self.score, self.cluster))
@@ -56,36 +60,36 @@ class Fit:
         # Votes of one kind share a row of the design, so the fit's work does not grow with their number.
         kind, kinds = pd.factorize((votes.a * size + votes.b) * 3 + (1 if lean is None else lean + 1))
         pair, leans = np.divmod(kinds, 3)
-        columns = np.column_stack([*np.divmod(pair, size), np.full(len(kinds), size)])
-        values = np.column_stack([np.ones(len(kinds)), -np.ones(len(kinds)), leans - 1])
-        starts = np.arange(0, values.size + 1, 3)
-        self._design = design = sparse.csr_array((values.ravel(), columns.ravel(), starts))
-        transposed, counts, won = design.T.tocsr(), np.bincount(kind), np.bincount(kind, votes.score)
+        # A row has three entries. Plain indexing costs a small study far less than a sparse matrix does.
+        self._columns = columns = np.column_stack([*np.divmod(pair, size), np.full(len(kinds), size)])
+        self._values = values = np.column_stack([np.ones(len(kinds)), -np.ones(len(kinds)), leans - 1])
+        places = (columns[:, :, None] * (size + 1) + columns[:, None, :]).ravel()
+        products = values[:, :, None] * values[:, None, :]
+        counts, won = np.bincount(kind), np.bincount(kind, votes.score)
 
         def surplus(strengths: Floats) -> Floats:
-            return transposed @ (counts * expit(design @ strengths) - won) + _RIDGE * strengths
+            excess = counts * expit(self._times_design(strengths)) - won
+            return np.bincount(columns.ravel(), (excess[:, None] * values).ravel()) + _RIDGE * strengths
 
         def information(strengths: Floats) -> Floats:
-            chance = expit(design @ strengths)
-            weights = (counts * chance * (1 - chance))[:, None] * values
-            places = columns[:, :, None] * (size + 1) + columns[:, None, :]
-            products = weights[:, :, None] * values[:, None, :]
-            return np.bincount(places.ravel(), products.ravel()).reshape(size + 1, size + 1)
+            chance = expit(self._times_design(strengths))
+            weights = (counts * chance * (1 - chance))[:, None, None] * products
+            return np.bincount(places, weights.ravel()).reshape(size + 1, size + 1).astype(float)
 
         ridge = _RIDGE * np.eye(size + 1)
-        start = np.zeros(size + 1)
-        self.strengths: Floats = optimize.root(
-            surplus, start, jac=lambda s: information(s) + ridge, method="lm"
-        ).x
+        solved = optimize.root(
+            surplus, np.zeros(size + 1), jac=lambda at: information(at) + ridge, method="lm"
+        )
+        self.strengths: Floats = solved.x
         self._information = information(self.strengths)
         self._inverse = np.linalg.pinv(self._information, rtol=1e-11, hermitian=True)
-        chance, cells = expit(design @ self.strengths)[kind], (votes.cluster, kind)
-        self._residuals = sparse.coo_array((votes.score - chance, cells)).tocsr()
-        self._weights = sparse.coo_array((chance * (1 - chance), cells)).tocsr()
+        chance, cells = expit(self._times_design(self.strengths))[kind], (votes.cluster, kind)
+        self._residuals = sparse.coo_array((votes.score - chance, cells))
+        self._weights = sparse.coo_array((chance * (1 - chance), cells))
 
     def spread(self, contrasts: Floats) -> Spread:
         """Of each column's weighted sum of the strengths."""
-        effects = self._design @ (self._inverse @ contrasts)  # of a vote of each kind
+        effects = self._times_design(self._inverse @ contrasts)  # of a vote of each kind
         return spread(self._residuals @ effects, self._weights @ effects**2)
 
     def plain_variance(self, contrasts: Floats) -> Floats:
@@ -94,3 +98,6 @@ class Fit:
 
     def determines(self, contrast: Floats) -> bool:
         return np.allclose(self._information @ self._inverse @ contrast, contrast, atol=1e-4)
+
+    def _times_design(self, strengths: Floats) -> Floats:
+        return np.einsum("ke,ke...->k...", self._values, strengths[self._columns])

@@ -51,7 +51,7 @@ def spread(influence: Floats, information: Floats) -> Spread:
 
 def clusters_of(labels: pd.DataFrame) -> tuple[NDArray[np.intp], bool]:
     """Each label's cluster, and whether those are raters. Without enough raters, they are conversations."""
-    raters, names = pd.factorize(labels["rater"])
+    raters, names = labels["rater"].array.factorize()
     if len(names) >= FEWEST_CLUSTERS and raters.min() >= 0:
         return raters, True
     conversations, _ = pd.factorize(labels["conversation"])

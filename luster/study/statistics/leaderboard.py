@@ -138,6 +138,8 @@ def _too_few(votes: Votes, everything: Votes) -> dict[int, str]:
 def _unbounded(votes: Votes) -> dict[int, str]:
     """Finite ratings exist only among systems that can each be reached from each by wins and ties."""
     points, counts = votes.points(), _votes_each(votes)
+    if np.count_nonzero(points) == len(points) * (len(points) - 1) and len(points) > 1:
+        return {}  # as in most studies, each has taken points from each
     _, group = connected_components(points, connection="strong")
     _, island = connected_components(points, connection="weak")
     inside = (points * (group[:, None] == group)).sum(1)
