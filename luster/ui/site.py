@@ -91,7 +91,7 @@ def _blocks(arena: Arena) -> gr.Blocks:
 
 
 def _app() -> FastAPI:
-    def refuse(request: Request, error: Exception) -> Response:
+    async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, TooFast):
             return too_fast(request, error)
         if isinstance(error, HTTPException):
