@@ -6,14 +6,13 @@ from itertools import chain
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.nn.functional import cross_entropy
 from tqdm import trange
 
 from luster.model import turn_format
-from luster.systems.modular.network import ActNetwork, as_choices, as_tensors
+from luster.systems.modular.network import ActNetwork, Choice, as_choices, as_tensors
 from luster.systems.modular.situation import as_read
-from luster.types import Conversation, Dialogue, Turn
+from luster.types import Conversation, Dialogue, LusterError, Turn
 from trainers.examples import Curriculum
 
 _EPOCHS, _BATCH, _LEARNING_RATE = 12, 128, 4e-3
@@ -25,16 +24,15 @@ def imitate(
 ) -> tuple[ActNetwork, dict[str, Any]]:
     """The policy, and the record of its training. `held_out` dialogues are prepared."""
     dialogues = min(dialogues, curriculum.epoch_length)
-    parts = (
-        _choices(
-            [curriculum.dialogue(at) for at in range(first, min(first + _READ_TOGETHER, dialogues))],
-            curriculum,
-        )
-        for first in trange(
-            0, dialogues, _READ_TOGETHER, desc="Reading for the policy", unit_scale=_READ_TOGETHER
-        )
-    )
-    inputs, allowed, taken = map(torch.cat, zip(*parts, strict=True))
+    choices: list[Choice] = []
+    for first in trange(
+        0, dialogues, _READ_TOGETHER, desc="Reading for the policy", unit_scale=_READ_TOGETHER
+    ):
+        numbers = range(first, min(first + _READ_TOGETHER, dialogues))
+        choices += _choices([curriculum.dialogue(number) for number in numbers], curriculum)
+    if not choices:
+        raise LusterError("The corpus has no dialogue acts for a policy to imitate.")
+    inputs, allowed, taken = as_tensors(choices)
     torch.manual_seed(curriculum.seed)
     network = ActNetwork()
     batches = list(chain.from_iterable(torch.randperm(len(taken)).split(_BATCH) for _ in range(_EPOCHS)))
@@ -46,19 +44,20 @@ def imitate(
         optimizer.zero_grad()
         schedule.step()
     record: dict[str, Any] = {"dialogues_seen": dialogues, "choices": len(taken)}
-    if held_out:
-        inputs, allowed, taken = _choices(held_out, curriculum)
+    if checks := _choices(held_out, curriculum):
+        inputs, allowed, taken = as_tensors(checks)
         right = network(inputs, allowed)[0].argmax(-1) == taken
         record["validation_accuracy"] = round(right.float().mean().item(), 4)
     return network, record
 
 
-def _choices(dialogues: list[Dialogue], curriculum: Curriculum) -> tuple[Tensor, Tensor, Tensor]:
+def _choices(dialogues: list[Dialogue], curriculum: Curriculum) -> list[Choice]:
     """The labelled state and emotion stand in for the tracker's. The acts are read, as they will be."""
-    conversations, turns = zip(*chain.from_iterable(map(_taught_turns, dialogues)), strict=True)
+    taught = list(chain.from_iterable(map(_taught_turns, dialogues)))
+    conversations, turns = [conversation for conversation, _ in taught], [turn for _, turn in taught]
     situations = as_read(conversations, [replace(turn, actions=None) for turn in turns], curriculum.steps)
     answered = (turn_format.taught_decisions(turn, curriculum.steps, curriculum.paper_mode) for turn in turns)
-    return as_tensors(list(chain.from_iterable(map(as_choices, situations, answered))))
+    return list(chain.from_iterable(map(as_choices, situations, answered)))
 
 
 def _taught_turns(dialogue: Dialogue) -> Iterator[tuple[Conversation, Turn]]:

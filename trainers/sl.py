@@ -57,7 +57,7 @@ def main(
     preset = preset or ("default" if data else "feedback")
     start = find_checkpoint(parent) if parent else None
     given = {key: value for key, value in given.items() if value is not None}
-    inherited = {"kind": start.kind, "emotion": start.emotional} if start else {}
+    inherited: dict[str, Any] = {"kind": start.kind, "emotion": start.emotional} if start else {}
     settings = resolved(replace(PRESETS[preset], **inherited | given), start)
     if start and "backbone" in given:
         raise click.UsageError("--backbone cannot be given with --from, which has its own.")
