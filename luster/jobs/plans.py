@@ -46,6 +46,10 @@ class Plan:
         return {"ppo": self.reward, "dpo": "human"}.get(self.method, "sl")
 
     @property
+    def reads_corpus(self) -> bool:
+        return self.source in ("sl", "judge")
+
+    @property
     def spends(self) -> bool:
         return self.source == "judge" and not is_local(self.judge)
 
@@ -104,7 +108,7 @@ def command(plan: Plan) -> list[str]:
     elif plan.method != "sl":
         raise LusterError("Choose a system to start from.")
     corpus = plan.corpus.strip().strip('"')  # Windows copies a path with quotes
-    if corpus and plan.source != "human":
+    if corpus and plan.reads_corpus:
         if not (path := Path(corpus).expanduser().resolve()).exists():
             raise LusterError(f"There is no corpus at {path}.")
         chosen["data"] = path

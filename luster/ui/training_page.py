@@ -100,7 +100,7 @@ class TrainingPage:
             self.reward: plan.method == "ppo",
             self.judge: plan.source == "judge",
             self.spending: plan.spends,
-            self.corpus: plan.source != "human",
+            self.corpus: plan.reads_corpus,
             self.corrections: plan.source == "sl",
         }
         return {part: gr.update(visible=wanted) for part, wanted in shown.items()} | {self.outlook: outlook}
