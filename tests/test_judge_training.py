@@ -132,6 +132,7 @@ def test_labels_are_chosen_by_study_and_an_excluded_raters_are_left_out(fresh_ho
         db.execute("INSERT INTO exclusions VALUES ('pilot', ?, 'too fast')", [hasty.rater])
     assert len(select_labels(store, ()).preferences) == 23
     assert [each.rater for each in select_labels(store, (), ["pilot"]).preferences] == [careful.rater] * 20
+    assert label_record(select_labels(store, (), ["pilot"]))["raters"] == [careful.rater]
 
 
 @pytest.fixture

@@ -46,8 +46,8 @@ def token_pairs(
     prompts, replies = [], []
     for winner, loser in sides:
         conversation = conversation_of(winner.context)
-        if len(prompt := vocabulary.prefix(turn_format.history(conversation.messages))) <= longest:
-            prompts.append(list(prompt))
+        if len(prefix := vocabulary.prefix(turn_format.history(conversation.messages))) <= longest:
+            prompts.append(list(prefix))
             replies += [(conversation, Turn.from_json(answer.reply.turn)) for answer in (winner, loser)]
     turns, pairs = _with_steps(replies, parent), []
     for prompt, *both in zip(prompts, turns[::2], turns[1::2], strict=True):

@@ -113,7 +113,7 @@ def compare(
     judged = judge_both_ways(loaded, contests)
     if verdicts_file:
         for (goal, *sides), (result, *verdicts) in zip(contests, judged, strict=True):
-            line = {"goal": goal, "result": result, "a": sides[0], "b": sides[1]}
+            line: dict[str, Any] = {"goal": goal, "result": result, "a": sides[0], "b": sides[1]}
             line |= {
                 order: v and v._asdict() for order, v in zip(("a_first", "b_first"), verdicts, strict=True)
             }

@@ -52,7 +52,7 @@ def _after(venues: Venues, moment: _Moment, beat: Beat) -> _Moment:
     domain = next((act.domain for act in beat.acts if act.domain in DOMAINS), next(reversed(errands), None))
     if not domain:
         return _Moment(history)
-    before = _having_asked(venues, errands.pop(domain, None) or Errand.of(Task(domain)), beat.acts)
+    before = _having_asked(venues, errands.pop(domain, Errand.of(Task(domain))), beat.acts)
     reply = interpret(venues, domain, beat.reply, beat.heard)
     errand, finding = update(venues, before, reply, beat.acts)
     errand = replace(errand, best=max(errand.best, errand.milestones))

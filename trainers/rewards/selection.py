@@ -6,8 +6,9 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from feedback_db import SIMULATOR, Snapshot, Store
+from feedback_db import SIMULATOR, Preference, Rating, Snapshot, Store
 from feedback_db.selection import DEFAULT_SELECTION
+from feedback_db.snapshot import Correction
 from luster.feedback import LEAST_TRAINING_LABELS
 from luster.types import LusterError
 
@@ -47,7 +48,7 @@ def is_trial(snapshot: Snapshot) -> bool:
 
 def id_ranges(snapshot: Snapshot) -> list[list[int]]:
     """The labels' ids as runs of [first, last]."""
-    ids = sorted(label.id for label in (*snapshot.ratings, *snapshot.preferences, *snapshot.corrections))
+    ids = sorted(label.id for label in _labels(snapshot))
     runs = (list(run) for _, run in groupby(enumerate(ids), lambda pair: pair[1] - pair[0]))
     return [[run[0][1], run[-1][1]] for run in runs]
 
@@ -68,4 +69,13 @@ def label_record(snapshot: Snapshot) -> dict[str, Any]:
             kinds[label.source][f"{'dialogue' if label.whole_dialogue else 'reply'}_{kind}"] += 1
     for correction in snapshot.corrections:
         kinds[correction.source][f"{correction.part}_corrections"] += 1
-    return {"sources": {source: dict(kinds[source]) for source in sorted(kinds)}, "ids": id_ranges(snapshot)}
+    return {
+        "sources": {source: dict(kinds[source]) for source in sorted(kinds)},
+        "ids": id_ranges(snapshot),
+        # A changed label gets a new id, so erasing a rater finds their checkpoints by these too.
+        "raters": sorted({label.rater for label in _labels(snapshot) if label.rater}),
+    }
+
+
+def _labels(snapshot: Snapshot) -> list[Rating | Preference | Correction]:
+    return [*snapshot.ratings, *snapshot.preferences, *snapshot.corrections]
