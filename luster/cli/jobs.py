@@ -1,15 +1,16 @@
 """`luster jobs`"""
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from feedback_db.jobs import Jobs
 from luster.cli import json_option, print_json, print_table
 from luster.feedback import open_store
-from luster.jobs import queue
-from luster.jobs.status import Status, measure_cells, statuses
+
+if TYPE_CHECKING:
+    from luster.jobs.status import Status
 
 
 @click.group("jobs")
@@ -19,11 +20,13 @@ def command() -> None:
 
 def _jobs() -> Jobs:
     """Without the app, this is what resumes the queue after a restart."""
+    from luster.jobs import queue
+
     queue.wake(jobs := Jobs(open_store()))
     return jobs
 
 
-def _json(status: Status) -> dict[str, Any]:
+def _json(status: "Status") -> dict[str, Any]:
     return asdict(status.job) | {"status": status.words, "fell": status.fallen}
 
 
@@ -33,6 +36,8 @@ def _json(status: Status) -> dict[str, Any]:
 @click.option("--name", help="Of the new checkpoint.  [default: luster-TRAINER-N]")
 def add(trainer: str, options: tuple[str, ...], name: str | None) -> None:
     """Queue `python -m trainers.TRAINER OPTIONS`."""
+    from luster.jobs import queue
+
     jobs = Jobs(open_store())
     name = name or queue.unused_name(jobs, f"luster-{trainer}")
     queue.submit(jobs, name, [f"trainers.{trainer}", *options])
@@ -43,6 +48,8 @@ def add(trainer: str, options: tuple[str, ...], name: str | None) -> None:
 @json_option
 def list_jobs(as_json: bool) -> None:
     """List the running jobs, the queue and the ended jobs."""
+    from luster.jobs.status import statuses
+
     found = statuses(_jobs())
     if as_json:
         print_json([_json(status) for status in found])
@@ -58,6 +65,9 @@ def list_jobs(as_json: bool) -> None:
 @json_option
 def show(name: str, as_json: bool) -> None:
     """Show a job's figures, its sample replies, and how it compares with its parent."""
+    from luster.jobs import queue
+    from luster.jobs.status import measure_cells, statuses
+
     jobs = _jobs()
     wanted = queue.find_job(jobs, name)
     status = next(status for status in statuses(jobs) if status.job.id == wanted.id)
@@ -84,6 +94,8 @@ def show(name: str, as_json: bool) -> None:
 @click.argument("name")
 def stop(name: str) -> None:
     """Stop a job, or take it out of the queue. It keeps its last save."""
+    from luster.jobs import queue
+
     queue.stop(Jobs(open_store()), name)
     click.echo(f"{name} is stopping. Resume it with: luster jobs resume {name}")
 
@@ -92,6 +104,8 @@ def stop(name: str) -> None:
 @click.argument("name")
 def resume(name: str) -> None:
     """Queue a stopped or failed job again."""
+    from luster.jobs import queue
+
     queue.resume(Jobs(open_store()), name)
     click.echo(f"{name} is queued.")
 
@@ -100,5 +114,7 @@ def resume(name: str) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Delete an ended job's record, log and unfinished work. Its checkpoint stays."""
+    from luster.jobs import queue
+
     queue.remove(Jobs(open_store()), name)
     click.echo(f"{name} is removed.")

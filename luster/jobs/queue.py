@@ -47,7 +47,7 @@ def stop(jobs: Jobs, name: str) -> None:
     job = find_job(jobs, name)
     if job.state not in UNDER_WAY:
         raise LusterError(f"{job.name} is not queued or running.")
-    if not jobs.change(name, ("queued",), state="stopped"):
+    if not jobs.change(name, ["queued"], state="stopped"):
         jobs.change(name, ("starting", "running"), state="stopping")
 
 

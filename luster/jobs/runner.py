@@ -39,7 +39,7 @@ def main(nice: int) -> None:
 
 def _run_queue(jobs: Jobs, nice: int) -> None:
     for job in jobs.all():  # the last runner may have died while it started one
-        jobs.change(job.name, ("starting",), state="queued")
+        jobs.change(job.name, ["starting"], state="queued")
     while has_work(jobs):
         known = settle(jobs)
         waiting = [job for job in known if job.state == "queued"]
@@ -50,7 +50,7 @@ def _run_queue(jobs: Jobs, nice: int) -> None:
 
 
 def _run(jobs: Jobs, job: Job, nice: int) -> None:
-    if not jobs.change(job.name, ("queued",), state="starting"):
+    if not jobs.change(job.name, ["queued"], state="starting"):
         return
     training = job.stage == "training"
     command = [*job.command, f"--name={job.name}"] if training else ["luster.jobs.comparing", job.name]
@@ -62,7 +62,7 @@ def _run(jobs: Jobs, job: Job, nice: int) -> None:
     _wait(jobs, job, process)
     if (ended := jobs.find(job.name)) and ended.state == "starting":  # it never reported
         if process.returncode > 0:
-            jobs.change(job.name, ("starting",), state="failed", problem=_last_words(job))
+            jobs.change(job.name, ["starting"], state="failed", problem=_last_words(job))
         else:
             recover(jobs, ended)
 
