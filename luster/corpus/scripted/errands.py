@@ -146,11 +146,9 @@ def _search(errand: Errand, target: Entity, askable: list[str]) -> None:
     ]
     if changeable and errand.chance(0.08):
         other = errand.rng.choice(venues.rows(domain))
-        slots = {slot: other[slot] for slot in ("area", "food", "price range") if slot in other}
-        changes = errand.some(
-            {slot: value for slot, value in slots.items() if errand.slots.get(slot) != value} or slots,
-            least=1,
-        )
+        offered: Slots = {slot: other[slot] for slot in ("area", "food", "price range") if slot in other}
+        unlike = {slot: value for slot, value in offered.items() if errand.slots.get(slot) != value}
+        changes = errand.some(unlike or offered, least=1)
         _find_match(errand, errand.start_over(changes), wishes, target)
     elif changeable and errand.chance(0.3):
         slot = errand.rng.choice(changeable)
