@@ -71,9 +71,10 @@ def _rows(comparison: Comparison, form: str, excluded: Exclusions, skipped: Coun
     if form != "full":
         return (tables.label_rows if form == "csv" else tables.turn_rows)(comparison, excluded)
     entry = ComparisonEntry.of(comparison)
+    involved = [(entry.study, entry.rater), *((label.study, label.rater) for label in entry.labels)]
     entry.exclusions = [
         ExclusionEntry(study=study, rater=rater, reason=excluded[study, rater])
-        for study, rater in dict.fromkeys((each.study, each.rater) for each in (entry, *entry.labels))
+        for study, rater in dict.fromkeys(involved)
         if study and rater and (study, rater) in excluded
     ]
     return iter([entry.model_dump()])

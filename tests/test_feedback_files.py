@@ -286,3 +286,11 @@ def test_the_real_uss_file_without_the_corpus_held_out_dialogues(test_data):
     result = feedback("import", test_data / "uss" / "MWOZ.txt", "--exclude-held-out", corpus, "--json")
     report = json.loads(result.stdout)
     assert (report["added"], report["labels"]) == (965 - 151, {"import:MWOZ": 32_663})
+
+
+def test_imports_that_name_no_system_are_summed_up_but_not_ranked(load):
+    load(USS * 3)
+    load([PAIR])
+    shown = CliRunner().invoke(main, ["leaderboard"], catch_exceptions=False).stdout
+    assert "Not ranked: 1 vote between systems with no names." in shown
+    assert "(unnamed) 2.50 (" in " ".join(shown.split()) and "ordinal" in shown

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from feedback_db.selection import is_selected
 from luster.cli import json_option, print_json
 from luster.feedback import open_store
 
@@ -48,7 +49,9 @@ def command(gap: tuple[str, str] | None, output: Path | None, as_json: bool, **s
     report = Report(evidence)
     first = tables.gaps(report, [report.leaderboard.gap(*gap)]) if gap else tables.leaderboard(report)
     click.echo("\n".join([report.summary, *report.remarks(outcomes=whole)]), err=as_json)
-    if others := [source for source in evidence.available if not source.startswith(evidence.scope.source)]:
+    if others := [
+        source for source in evidence.available if not is_selected(source, [evidence.scope.source])
+    ]:
         click.echo(f"Kept apart (see --source): {', '.join(others)}.", err=as_json)
     if not first.figures:
         click.echo(

@@ -37,13 +37,11 @@ def choose_source(available: dict[str, bool], wanted: str = "") -> str:
         if len(named) > 1 and wanted != "import":
             raise LusterError(f"Judges are not pooled. Choose one of: {', '.join(named)}.")
         return wanted
-    ranked = sorted(available, key=lambda s: (not available[s], s != HUMAN, not is_selected(s, ["import"])))
-    voting_imports = [source for source in ranked if available[source] and is_selected(source, ["import"])]
-    return (
-        "import"
-        if ranked[:2] == voting_imports[:2] and len(voting_imports) > 1
-        else next(iter(ranked), HUMAN)
-    )
+    candidates = [source for source, voted in available.items() if voted] or list(available)
+    imports = [source for source in candidates if is_selected(source, ["import"])]
+    if HUMAN in candidates or not candidates:
+        return HUMAN
+    return "import" if len(imports) > 1 else (imports or candidates)[0]
 
 
 class Evidence:

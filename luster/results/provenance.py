@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -67,5 +68,5 @@ def _learnt(store: Store, line: list[Checkpoint]) -> tuple[set[str], set[str]]:
     return raters | set(_recorded(line, "raters")), goals
 
 
-def _recorded(line: list[Checkpoint], key: str) -> list:
+def _recorded(line: list[Checkpoint], key: str) -> list[Any]:
     return [each for checkpoint in line for each in checkpoint.training.get("labels", {}).get(key, ())]

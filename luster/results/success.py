@@ -6,7 +6,7 @@ import time
 import pandas as pd
 from tqdm import tqdm
 
-from feedback_db import SIMULATOR
+from feedback_db import SIMULATOR, Thread
 from feedback_db.results import save_verdicts
 from feedback_db.search import any_comparison
 from luster.results.evidence import SHARED, Evidence
@@ -38,10 +38,11 @@ def referee_chats(evidence: Evidence, seconds: float = math.inf) -> None:
         return
     from luster.arena.checklist import verdicts
 
-    replies: dict[int, dict[str, int]] = {}
+    replies: dict[int, dict[Thread, int]] = {}
     for conversation, thread, reply in waiting[["conversation", "thread", "id"]].sample(frac=1).to_numpy():
         replies.setdefault(conversation, {})[thread] = reply
-    deadline, passed = time.monotonic() + seconds, {}
+    deadline = time.monotonic() + seconds
+    passed: dict[int, int] = {}
     try:
         for conversation in tqdm(
             replies, "Refereeing", delay=2, leave=False, disable=seconds < math.inf or None

@@ -1,7 +1,7 @@
 """The Bradley-Terry model, with a tie as half a win for each side."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -36,8 +36,9 @@ class Votes:
         return cls(systems, a, b, votes["score"].to_numpy(float), *clusters_of(votes))
 
     def where(self, kept: NDArray[np.bool_]) -> Self:
-        columns = (column[kept] for column in (self.a, self.b, self.score, self.cluster))
-        return type(self)(self.systems, *columns, by_rater=self.by_rater)
+        return replace(
+            self, a=self.a[kept], b=self.b[kept], score=self.score[kept], cluster=self.cluster[kept]
+        )
 
     def table(self, weights: Floats | None = None) -> Floats:
         """The sum of the weights by the systems on sides A and B."""
