@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, cast, get_args
 
 from feedback_db.records import Choice, Comparison, Context, CorrectionKind, Label, Reply, Side, UserMessage
 
+HELD_OUT = "held_out"  # in a comparison's settings: it is from a test split, so nothing may learn from it
+
 
 class Answer(NamedTuple):
     context: Context
@@ -57,6 +59,8 @@ class Snapshot:
         return Counter(label.source for labels in (self.ratings, self.preferences) for label in labels)
 
     def add(self, comparison: Comparison, labels: list[Label]) -> None:
+        if comparison.settings.get(HELD_OUT):
+            return
         contexts = comparison.contexts()
         by_id = {message.id: message for message in comparison.messages}
 

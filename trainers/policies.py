@@ -14,6 +14,7 @@ POLICIES = {
     "luster": "luster.systems.policy_causal:CausalPolicy",
     "delex": "luster.systems.policy_causal:CausalPolicy",
     "modular": "luster.systems.modular.policy:ActPolicy",
+    "seq2seq": "luster.systems.policy_seq2seq:Seq2SeqPolicy",
 }
 
 

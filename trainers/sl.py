@@ -10,6 +10,7 @@ from luster.cli import Command, json_option, print_json
 from luster.cli.judging import study_option
 from luster.feedback import open_store
 from luster.model.checkpoints import find_checkpoint, require_free_name
+from luster.model.steps import SEQ2SEQ
 from luster.systems.registry import DEFAULT_SYSTEM
 from trainers.options import setting_options
 from trainers.rewards.selection import select_corrections
@@ -20,7 +21,7 @@ from trainers.sl_settings import ADAPTER_SHAPE, PRESETS, Settings, resolved
 @click.option(
     "--data",
     type=click.Path(exists=True, path_type=Path),
-    help="A ConvLab unified archive, or its folder.",
+    help="A ConvLab unified archive or, for a seq2seq system, Schema-Guided Dialogue. Zipped or unpacked.",
 )
 @click.option(
     "--feedback", is_flag=True, help="Learn raters' corrections too, or with no --data, only those."
@@ -32,6 +33,7 @@ from trainers.sl_settings import ADAPTER_SHAPE, PRESETS, Settings, resolved
     "--preset",
     type=click.Choice(list(PRESETS)),
     help="`small` stacks a 5 MB adapter in half an hour. `paper` is Phi-3.5-mini with Table A.1. "
+    "`ugro` is Flan-T5-small in half an hour, and `ugro-paper` is Flan-T5-large. "
     "With no --data, the default is `feedback`.",
 )
 @setting_options(Settings)
@@ -65,6 +67,8 @@ def main(
         raise click.UsageError(f"--{fixed[0]} cannot be changed when an adapter is continued. Add --stack.")
     if settings.kind == "modular" and not data:
         raise click.UsageError("A modular system's policy is learned from a corpus: give --data.")
+    if settings.kind == SEQ2SEQ and feedback:
+        raise click.UsageError("A seq2seq system learns from a corpus alone: leave out --feedback.")
     from trainers.supervised import train
 
     if checkpoint := train(data, name, settings, start, labels):

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import click
 
 from luster.model.checkpoints import Checkpoint
-from luster.model.steps import KINDS
+from luster.model.steps import KINDS, SEQ2SEQ
 from luster.types import LusterError
 from trainers.options import POSITIVE, SHARE, setting
 
 
 @dataclass(frozen=True)
 class Settings:
-    backbone: str = setting("HuggingFaceTB/SmolLM2-135M-Instruct", "A causal model's name or folder.")
+    backbone: str = setting("HuggingFaceTB/SmolLM2-135M-Instruct", "A model's name or folder.")
     kind: str = setting("luster", "Which steps it takes. With --from, the parent's.", click.Choice(KINDS))
     stack: bool = setting(False, "With --from, train a new adapter on top of the parent's.")
     emotion: bool = setting(True, "Learn the emotion and conduct steps. With --from, as the parent does.")
@@ -31,6 +31,7 @@ class Settings:
     )
     paper_mode: bool = setting(False, "The corpus as it is: first matches, no filter, no added data.")
     policy_dialogues: int = setting(4000, "How many a modular system's policy imitates.", click.IntRange(1))
+    history_tokens: int = setting(512, "How many of the last a seq2seq system reads.", click.IntRange(16))
     validation_dialogues: int = setting(60, "How many to validate on.", click.IntRange(0))
     seed: int = setting(0, "Fixes the adapter's start and the data's order.")
 
@@ -66,13 +67,35 @@ PRESETS = {
         paper_mode=True,
         policy_dialogues=100_000,
     ),
+    # Half an hour of one core, and 5 MB. Most of a step goes on the history, so it is kept short.
+    "ugro": Settings(
+        backbone="google/flan-t5-small",
+        kind=SEQ2SEQ,
+        minutes=27,
+        learning_rate=2e-3,
+        history_tokens=128,
+        validation_dialogues=20,
+    ),
+    # The paper gives only the backbone, and trains all of its weights.
+    "ugro-paper": Settings(
+        backbone="google/flan-t5-large",
+        kind=SEQ2SEQ,
+        epochs=5,
+        learning_rate=3e-4,
+        batch_size=4,
+        rank=64,
+        alpha=64,
+        dropout=0.1,
+    ),
 }
 
 
 def resolved(settings: Settings, parent: Checkpoint | None) -> Settings:
     """The settings with all that follows from the kind and the parent."""
-    if parent and parent.kind not in ("luster", "delex", "chitchat"):
+    if parent and parent.kind not in ("luster", "delex", "chitchat", SEQ2SEQ):
         raise LusterError(f"Supervised training cannot start from {parent.name}, a {parent.kind} system.")
+    if parent and (parent.kind == SEQ2SEQ) != (settings.kind == SEQ2SEQ):
+        raise LusterError(f"{parent.name} has the wrong sort of backbone for a {settings.kind} system.")
     if settings.stack and not parent:
         raise LusterError("A stacked adapter needs a system to go on top of: give --from.")
     if settings.kind == "modular":
@@ -81,7 +104,7 @@ def resolved(settings: Settings, parent: Checkpoint | None) -> Settings:
         if settings.emotion and not parent.emotional:
             raise LusterError(f"{parent.name} reads no emotion for the policy to take. Give --no-emotion.")
         settings = replace(settings, stack=True, reply_share=1.0)
-    if settings.kind == "chitchat":
+    if settings.kind in ("chitchat", SEQ2SEQ):
         # All that it can know of the venues is in the corpus, so no fact there may be swapped.
         settings = replace(settings, emotion=False, paper_mode=True)
     return replace(settings, stack=True) if parent and parent.stacked else settings

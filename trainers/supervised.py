@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import click
 import torch
@@ -24,19 +24,21 @@ from tqdm import tqdm
 
 from feedback_db import Snapshot
 from luster.corpus.lessons import prepare
-from luster.corpus.unified import read_splits
+from luster.corpus.reading import is_of_this_world, read_corpus
 from luster.model.backbone import load_backbone, load_merged, placed, save_adapter
 from luster.model.checkpoints import Checkpoint, register
 from luster.model.downloads import revision_of
 from luster.model.packed import branch_states
 from luster.model.reference import context_length
-from luster.model.steps import Steps
+from luster.model.seq2seq import Seq2Seq
+from luster.model.steps import SEQ2SEQ, Steps
 from luster.model.vocabulary import Vocabulary
 from luster.types import Dialogue, LusterError
 from luster.world.venues import load_venues
 from trainers.corrections import corrected_dialogues
 from trainers.examples import STEPS, Curriculum, Example, pieces
 from trainers.imitation import imitate
+from trainers.replies import Replies
 from trainers.rewards.selection import label_record, restricted
 from trainers.runs import Run, average_gradients, start_accelerator
 from trainers.sl_settings import Settings
@@ -48,6 +50,42 @@ _WARM_UP = 0.02  # of a run
 _TRACKING = ("emotion", "domain", "state")
 
 
+class Course(Protocol):
+    """What a kind of model learns from, and its loss."""
+
+    epoch_length: int  # in dialogues
+
+    def batches(self, first: int, size: int, accelerator: Accelerator) -> Iterator[Any]:
+        """This process's part of each step, after the `first` dialogues."""
+
+    def learn(self, batch: Any) -> Tensor:
+        """Backpropagate the mean loss of a batch, and return it."""
+
+    def validate(self) -> dict[str, float]:
+        """Empty if nothing is held out."""
+
+
+class _Turns:
+    """A causal model's course: the steps of the turn format."""
+
+    def __init__(
+        self, model: PeftModel, curriculum: Curriculum, held_out: Sequence[Dialogue], tracking_weight: float
+    ) -> None:
+        self._model, self._curriculum, self._tracking_weight = model, curriculum, tracking_weight
+        self.epoch_length = curriculum.epoch_length
+        self.checks = [prepare(curriculum.venues, each, curriculum.paper_mode) for each in held_out]
+        self._validation = [example for example in map(curriculum.example, self.checks) if example.targets]
+
+    def batches(self, first: int, size: int, accelerator: Accelerator) -> Iterator[list[Example]]:
+        return self._curriculum.batches(first, size, accelerator)
+
+    def learn(self, batch: Sequence[Example]) -> Tensor:
+        return accumulate_gradients(self._model, batch, self._tracking_weight)
+
+    def validate(self) -> dict[str, float]:
+        return validate(self._model, self._validation) if self._validation else {}
+
+
 def train(
     data: Path | None,
     name: str,
@@ -57,7 +95,11 @@ def train(
 ) -> Checkpoint | None:
     """Train, or resume, the checkpoint `name`. Only the main process returns it."""
     accelerator = start_accelerator()
-    dialogues, held_out = read_splits(data, "train", "validation") if data else ([], [])
+    dialogues, held_out = read_corpus(data, "train", "validation") if data else ([], [])
+    if data and settings.kind != SEQ2SEQ and not is_of_this_world(dialogues):
+        raise LusterError(
+            f"{data} is not about MultiWOZ's domains, so only --kind {SEQ2SEQ} can learn from it."
+        )
     if (
         data
         and settings.emotion
@@ -83,27 +125,30 @@ def train(
         backbone, revision = (parent.backbone, parent.revision) if parent else (settings.backbone, None)
         backbone = str(Path(backbone).resolve()) if Path(backbone).is_dir() else backbone
         model, vocabulary = _adapted(backbone, revision, settings, parent, accelerator.device)
-        venues = load_venues()
-        curriculum = Curriculum(
-            dialogues,
-            venues,
-            vocabulary,
-            Steps(settings.kind, settings.emotion),
-            settings.paper_mode,
-            settings.scripted_share,
-            settings.reply_share,
-            context_length(model),
-            settings.seed,
-            corrections,
-        )
-        checks = [prepare(venues, d, settings.paper_mode) for d in held_out[: settings.validation_dialogues]]
-        validation = [example for example in map(curriculum.example, checks) if example.targets]
-        results = _fit(model, curriculum, validation, settings, run, accelerator, kept)
+        held_out = held_out[: settings.validation_dialogues]
+        if settings.kind == SEQ2SEQ:
+            network = Seq2Seq(model, vocabulary, settings.history_tokens)
+            course: Course = Replies(network, dialogues, held_out, settings.seed)
+        else:
+            curriculum = Curriculum(
+                dialogues,
+                load_venues(),
+                vocabulary,
+                Steps(settings.kind, settings.emotion),
+                settings.paper_mode,
+                settings.scripted_share,
+                settings.reply_share,
+                context_length(model),
+                settings.seed,
+                corrections,
+            )
+            course = turns = _Turns(model, curriculum, held_out, settings.tracking_weight)
+        results = _fit(model, course, settings, run, accelerator, kept)
         if accelerator.is_main_process:
             used, policy = asdict(settings) | {"backbone": backbone}, None
             if settings.kind == "modular":
                 run.activity("Training the policy")
-                policy, results["policy"] = imitate(curriculum, settings.policy_dialogues, checks)
+                policy, results["policy"] = imitate(curriculum, settings.policy_dialogues, turns.checks)
 
             def write_weights(folder: Path) -> None:
                 save_adapter(model, folder)
@@ -137,8 +182,9 @@ def _teachable(labels: Snapshot) -> list[Dialogue]:
 def _adapted(
     backbone: str, revision: str | None, settings: Settings, parent: Checkpoint | None, device: torch.device
 ) -> tuple[PeftModel, Vocabulary]:
+    seq2seq = settings.kind == SEQ2SEQ
     model, vocabulary = (
-        load_merged(parent) if parent and settings.stack else load_backbone(backbone, revision)
+        load_merged(parent) if parent and settings.stack else load_backbone(backbone, revision, seq2seq)
     )
     model = placed(model, device)
     torch.manual_seed(settings.seed)  # every process starts from the same adapter
@@ -150,7 +196,7 @@ def _adapted(
         lora_alpha=settings.alpha,
         lora_dropout=settings.dropout,
         target_modules=settings.modules if settings.modules == "all-linear" else settings.modules.split(","),
-        task_type="CAUSAL_LM",
+        task_type="SEQ_2_SEQ_LM" if seq2seq else "CAUSAL_LM",
     )
     try:
         return get_peft_model(model, lora), vocabulary
@@ -224,8 +270,7 @@ def validate(model: PeftModel, examples: Sequence[Example]) -> dict[str, float]:
 
 def _fit(
     model: PeftModel,
-    curriculum: Curriculum,
-    validation: list[Example],
+    course: Course,
     settings: Settings,
     run: Run,
     accelerator: Accelerator,
@@ -242,7 +287,7 @@ def _fit(
 
     def done() -> float:
         by_time = seconds / (60 * settings.minutes) if settings.minutes else 0.0
-        return max(seen / (settings.epochs * curriculum.epoch_length), by_time)
+        return max(seen / (settings.epochs * course.epoch_length), by_time)
 
     def save() -> None:
         adapter = get_peft_model_state_dict(model, save_embedding_layers=False)
@@ -259,7 +304,7 @@ def _fit(
 
     model.train()
     per_step = settings.batch_size * accelerator.num_processes
-    batches, saved_at = curriculum.batches(seen, settings.batch_size, accelerator), seconds
+    batches, saved_at = course.batches(seen, settings.batch_size, accelerator), seconds
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
     quiet = not accelerator.is_main_process
     with tqdm(
@@ -272,7 +317,7 @@ def _fit(
                     1, math.sqrt(1 - share), 3 * (1 - share)
                 )
                 optimizer.param_groups[0]["lr"] = settings.learning_rate * rate
-                loss = accumulate_gradients(model, next(batches), settings.tracking_weight)
+                loss = course.learn(next(batches))
                 average_gradients(accelerator, parameters)
                 torch.nn.utils.clip_grad_norm_(parameters, 1.0)
                 optimizer.step()
@@ -285,11 +330,10 @@ def _fit(
                 bar.update(min(done(), 1) - bar.n)
                 run.report(step := seen // per_step, done(), {"loss": loss.item()})
                 if (
-                    validation
-                    and not quiet
+                    not quiet
                     and int(min(done(), 1) * _VALIDATIONS) > int(share * _VALIDATIONS)
+                    and (figures := course.validate())
                 ):
-                    figures = validate(model, validation)
                     run.report(step, done(), {f"validation_{key}": figures[key] for key in figures})
                     curve.append({"dialogues": seen, **figures})
                     bar.write(f"validation: {curve[-1]}", file=bar.fp)
@@ -301,7 +345,7 @@ def _fit(
             bar.write("Saved. Repeat the command to resume.", file=bar.fp)
             raise
     save()  # a policy may be still to train
-    epochs = round(seen / curriculum.epoch_length, 2)
+    epochs = round(seen / course.epoch_length, 2)
     device = torch.cuda.get_device_name() if accelerator.device.type == "cuda" else accelerator.device.type
     return kept | {
         "dialogues_seen": seen,

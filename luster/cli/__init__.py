@@ -9,12 +9,15 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from feedback_db import StoreError
 from luster.types import LusterError
+
+if TYPE_CHECKING:
+    from luster.evaluation.tables import Table
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
 
@@ -32,6 +35,15 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     from tabulate import tabulate
 
     click.echo(tabulate(rows, headers, intfmt=","))
+
+
+def print_tables(tables: Iterable["Table"]) -> None:
+    from tabulate import tabulate
+
+    for table in tables:
+        click.echo(f"\n{table.title}\n")
+        click.echo(tabulate(table.rows, table.headers, disable_numparse=True))  # or "34.0" would be "34"
+        click.echo(f"\n{table.note}")
 
 
 @contextmanager

@@ -7,8 +7,9 @@ from typing import Any, BinaryIO, Literal, TextIO
 
 import click
 
-from luster.cli import json_option, print_json, print_table
+from luster.cli import json_option, print_json, print_table, print_tables
 from luster.cli.judging import MOST_DIALOGUES, agreement, compare, goals_option, satisfaction
+from luster.cli.recorded import replies
 from luster.types import LusterError, Sampling
 
 _VERDICTS = ("complete", "success", "strict", "verified")
@@ -19,7 +20,7 @@ _no_repair = click.option(
 _paper_mode = click.option("--paper-mode", is_flag=True, help="Switch off all that is added to the paper.")
 
 
-@click.group("eval", commands=[compare, satisfaction, agreement])
+@click.group("eval", commands=[compare, satisfaction, agreement, replies])
 def command() -> None:
     """Measure systems on a corpus, with the simulated user or by a judge, and measure judges."""
 
@@ -126,10 +127,7 @@ def simulate(
     if as_json:
         print_json(summaries)
     else:
-        for table in tables(summaries):
-            click.echo(f"\n{table.title}\n")
-            print_table(table.headers, table.rows)
-            click.echo(f"\n{table.note}")
+        print_tables(tables(summaries))
     report = report or default_path(runs)
     report.write_text(render_report(runs, summaries), encoding="utf-8")
     click.echo(f"\nReport: {report}", err=True)

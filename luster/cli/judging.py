@@ -169,7 +169,7 @@ def satisfaction(
     paths: tuple[Path, ...], judge: str, shots: int, budget: int, split: str, limit: int | None, as_json: bool
 ) -> None:
     """How well a judge predicts the ratings in USS files: Table 1 of the UGRO paper."""
-    from luster.judges.accuracy import PUBLISHED, measure
+    from luster.judges.accuracy import beside_published, measure
     from luster.judges.uss import read_rated
 
     loaded, files = _announced(judge, shots, budget), {}
@@ -184,11 +184,8 @@ def satisfaction(
     if _report(judge, loaded, {"split": split, "files": results}, as_json):
         return
     for name, result in results.items():
-        measures = list(result["always_3"])
-        rows = {loaded.id: map(result.get, measures), "always 3": result["always_3"].values()}
-        rows |= {f"{model} (published)": row for model, row in PUBLISHED.get(Path(name).stem, {}).items()}
         click.echo(f"\n{name}: {result['replies']:,} replies scored, {result['dropped']:,} dropped\n")
-        table = [(model, *(f"{figure:.1%}" for figure in figures)) for model, figures in rows.items()]
+        table = beside_published(loaded.id, Path(name).stem, result)
         print_table(["judge", "accuracy", "precision", "recall", "macro-F1"], table)
         click.echo(f"\nRank correlation with the raters' mean: {_figure(result['rank_correlation'])}")
 

@@ -2,12 +2,15 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from luster.cli import json_option, print_json, print_table
+from luster.cli import json_option, print_json, print_tables
+from luster.cli.judging import budget_option, judge_option, shots_option
+from luster.judges import describe_budget, load_judge
 from luster.reproduction.pipeline import Stage, run_stages
 from luster.types import LusterError
 
@@ -54,10 +57,7 @@ def _reproduce(
     results = measure()
     if as_json:
         return print_json(results)
-    for table in tables(results):
-        click.echo(f"\n{table.title}\n")
-        print_table(table.headers, table.rows)
-        click.echo(f"\n{table.note}")
+    print_tables(tables(results))
 
 
 @click.group("reproduce")
@@ -100,3 +100,51 @@ def luster(
     _reproduce(
         stages, lambda: luster_paper.measure(prefix, dialogues, fnctod), luster_paper.tables, dry_run, as_json
     )
+
+
+@command.command("ugro")
+@click.option(
+    "--sgd", type=click.Path(exists=True, path_type=Path), help="Schema-Guided Dialogue, to train on too."
+)
+@click.option(
+    "--uss",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="MWOZ.txt or SGD.txt, for Table 1. Repeatable.",
+)
+@judge_option
+@shots_option
+@budget_option
+@_pipeline_options
+def ugro(
+    data: Path,
+    sgd: Path | None,
+    uss: tuple[Path, ...],
+    judge: str,
+    shots: int,
+    budget: int,
+    prefix: str,
+    backbone: str | None,
+    sl: list[str],
+    rl: list[str],
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Train and evaluate the UGRO paper's systems, on each corpus. Repeat the command to resume."""
+    from luster.reproduction import ugro_paper
+
+    corpora = {ugro_paper.MULTIWOZ: data} | ({ugro_paper.SGD: sgd} if sgd else {})
+    judging = ["--judge", judge, "--shots", str(shots), "--budget", str(budget)]
+    stages = list(ugro_paper.stages(corpora, prefix, backbone, judging, sl, rl))
+    click.echo(describe_budget(judge, shots, budget), err=True)
+    tests, table_1 = {}, {}
+    if not dry_run:  # first, so that a wrong file or judge is not found after a day of training
+        tests = ugro_paper.read_tests(corpora)
+        table_1 = ugro_paper.judge_accuracy(
+            load_judge(judge, shots, budget, partial(click.echo, err=True)), uss
+        )
+
+    def measure() -> dict[str, Any]:
+        return {"satisfaction": table_1, "replies": ugro_paper.measure(tests, prefix)}
+
+    _reproduce(stages, measure, ugro_paper.tables, dry_run, as_json)

@@ -40,7 +40,11 @@ def evaluate_corpus(
 
 
 def predict(system: System, dialogues: Sequence[Dialogue], sampling: Sampling = GREEDY) -> list[Prediction]:
-    predictions = [prediction for dialogue in dialogues for prediction in _questions(dialogue)]
+    return answered(system, questions(dialogues), sampling)
+
+
+def answered(system: System, asked: Sequence[Prediction], sampling: Sampling = GREEDY) -> list[Prediction]:
+    predictions = list(asked)
     with tqdm(total=len(predictions), desc=system.name, unit="turn", mininterval=1) as progress:
         for update in system.respond([prediction.conversation for prediction in predictions], sampling):
             if update.done:
@@ -50,6 +54,11 @@ def predict(system: System, dialogues: Sequence[Dialogue], sampling: Sampling = 
     if all(prediction.error for prediction in predictions):
         raise LusterError(predictions[0].error if predictions else "There are no turns to evaluate.")
     return predictions
+
+
+def questions(dialogues: Sequence[Dialogue]) -> list[Prediction]:
+    """Every turn, not yet answered."""
+    return [question for dialogue in dialogues for question in _questions(dialogue)]
 
 
 def _questions(dialogue: Dialogue) -> Iterator[Prediction]:
@@ -68,9 +77,6 @@ def measure(venues: Venues, predictions: Sequence[Prediction]) -> dict[str, Any]
     tracks = any(turn.state is not None for turn in turns)
     emotion_f1, emotions = _f1(EMOTIONS, [(p.label.emotion, p.turn.emotion) for p in predictions])
     conduct_f1, conducts = _f1(CONDUCTS, [(p.label.conduct, p.turn.conduct) for p in predictions])
-    bleu = BLEU(lowercase=True, force=True).corpus_score(
-        [turn.response for turn in turns], [[label.response for label in labels]]
-    )
     return {
         "dialogues": len({p.dialogue for p in predictions}),
         "turns": len(predictions),
@@ -84,11 +90,16 @@ def measure(venues: Venues, predictions: Sequence[Prediction]) -> dict[str, Any]
         ),
         "emotion_macro_f1": emotion_f1,
         "conduct_macro_f1": conduct_f1,
-        "bleu": min(bleu.score / 100, 1),  # identical texts score a rounding error over 100
+        "bleu": bleu([turn.response for turn in turns], [label.response for label in labels]),
         **{name: pooled([share]) for name, share in reply_shares(venues, turns).items()},
         "emotions": emotions,
         "conducts": conducts,
     }
+
+
+def bleu(replies: Sequence[str], references: Sequence[str]) -> float:
+    score = BLEU(lowercase=True, force=True).corpus_score(replies, [references]).score
+    return min(score / 100, 1)  # identical texts score a rounding error over 100
 
 
 def state_mistakes(venues: Venues, label: Turn, turn: Turn) -> dict[str, list[str]]:

@@ -43,6 +43,13 @@ def rank_correlation(first: Sequence[float], second: Sequence[float]) -> float |
     return float(stats.spearmanr(first, second).statistic) if len({*first}) > 1 < len({*second}) else None
 
 
+def beside_published(judge: str, stem: str, result: Mapping[str, Any]) -> list[list[str]]:
+    """The rows of Table 1 for one file's result."""
+    rows = {judge: [result[name] for name in result["always_3"]], "always 3": result["always_3"].values()}
+    rows |= {f"{model} (published)": row for model, row in PUBLISHED.get(stem, {}).items()}
+    return [[model, *(f"{figure:.1%}" for figure in figures)] for model, figures in rows.items()]
+
+
 def measure(judge: Judge, files: Mapping[str, Sequence[Rated]]) -> dict[str, dict[str, Any]]:
     """On the replies that the judge answered for. Always answering 3 is measured on the same ones."""
     # All at once, so that too small a budget is found before any of it is spent.

@@ -8,29 +8,42 @@ from typing import TYPE_CHECKING
 
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedModel
+from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel
 from transformers.utils import logging
 
 from luster.model.checkpoints import WEIGHTS, Checkpoint
 from luster.model.downloads import fetch_backbone
 from luster.model.engine.network import suits_int8
 from luster.model.hardware import best_device, best_dtype
+from luster.model.steps import SEQ2SEQ
 from luster.model.vocabulary import Vocabulary
 from luster.types import LusterError
 
 if TYPE_CHECKING:
     from peft import PeftModel
 
+# transformers takes every T5's output layer to be tied, and warns each time that it finds Flan-T5's is not.
+logging.get_logger("transformers.modeling_utils").addFilter(
+    lambda note: "NOT tie them" not in note.getMessage()
+)
 
-def load_backbone(name: str, revision: str | None = None) -> tuple[PreTrainedModel, Vocabulary]:
+
+def load_backbone(
+    name: str, revision: str | None = None, seq2seq: bool = False
+) -> tuple[PreTrainedModel, Vocabulary]:
     """The model in fp32 on the CPU, with no adapter."""
     folder = fetch_backbone(name, revision)
     logging.disable_progress_bar()
+    loader, sort = (
+        (AutoModelForSeq2SeqLM, "an encoder-decoder") if seq2seq else (AutoModelForCausalLM, "a causal")
+    )
     try:
-        model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+        # With T5's position bias, the fused attention kernel is the slower one on a CPU.
+        attention = "eager" if seq2seq else None
+        model = loader.from_pretrained(folder, dtype=torch.float32, attn_implementation=attention)
         return model.eval(), Vocabulary(AutoTokenizer.from_pretrained(folder))
     except (OSError, ValueError) as error:
-        raise LusterError(f"{name} cannot be loaded as a causal language model: {error}") from error
+        raise LusterError(f"{name} cannot be loaded as {sort} language model: {error}") from error
 
 
 def load_merged(checkpoint: Checkpoint) -> tuple[PreTrainedModel, Vocabulary]:
@@ -38,7 +51,7 @@ def load_merged(checkpoint: Checkpoint) -> tuple[PreTrainedModel, Vocabulary]:
 
     They are merged before any rounding, because an RL adapter changes a weight by less than a bf16 step.
     """
-    model, vocabulary = load_backbone(checkpoint.backbone, checkpoint.revision)
+    model, vocabulary = load_backbone(checkpoint.backbone, checkpoint.revision, checkpoint.kind == SEQ2SEQ)
     for layer in checkpoint.stack():
         layer.verify()
         _merge(model, layer.folder)

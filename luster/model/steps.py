@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-KINDS = ("luster", "delex", "chitchat", "modular")
+SEQ2SEQ = "seq2seq"  # an encoder-decoder model, which takes none of them
+KINDS = ("luster", "delex", "chitchat", "modular", SEQ2SEQ)
 
 
 @dataclass(frozen=True)

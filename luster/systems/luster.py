@@ -136,6 +136,12 @@ class Reporter:
         )
 
 
+def require_answerable(messages: Messages) -> None:
+    if not messages or messages[-1].role != "user":
+        raise LusterError("The conversation must end with a message from the user.")
+    require_sendable(messages[-1].content)
+
+
 def job_seed(seed: int, position: int) -> int:
     return seed * 1_000_003 + position
 
@@ -200,9 +206,7 @@ class Luster:
     ) -> None:
         conversation = conversations[position]
         messages = conversation.messages
-        if not messages or messages[-1].role != "user":
-            raise LusterError("The conversation must end with a message from the user.")
-        require_sendable(messages[-1].content)
+        require_answerable(messages)
         prefix = self._prefix(messages)
         if len(prefix) >= self.engine.context_length:
             raise LusterError("The conversation is longer than this model can read. Start a new one.")

@@ -15,6 +15,7 @@ CHECKPOINT_KINDS = {
     "delex": "luster.systems.luster:Luster.load",
     "chitchat": "luster.systems.luster:Luster.load",
     "modular": "luster.systems.modular.system:Modular.load",
+    "seq2seq": "luster.systems.seq2seq:Ugro",
 }
 
 _loading = threading.Lock()  # transformers' lazy imports and model loading are not thread-safe

@@ -9,8 +9,8 @@ from typing import Any
 from accelerate.utils import gather_object
 
 from luster.corpus.lessons import prepare
+from luster.corpus.reading import read_corpus
 from luster.corpus.scripted import scripted_dialogue
-from luster.corpus.unified import read_unified
 from luster.judges import describe_budget, is_local, load_judge
 from luster.judges.types import Usage
 from luster.types import Conversation, LusterError, Turn
@@ -29,7 +29,7 @@ class JudgeReward:
         self._request, self._venues = request, load_venues()
         request.say(describe_budget(name, shots, budget))
         self._judge = load_judge(name, shots, budget)
-        self._dialogues = read_unified(options["data"], "train") if options["data"] else []
+        self._dialogues = read_corpus(options["data"], "train")[0] if options["data"] else []
         turns = sum(len(dialogue.exchanges) for dialogue in self._dialogues)
         self._count = settings.passes * (turns or SCRIPTED_CONTEXTS)
         if not is_local(name):

@@ -1,0 +1,1 @@
+"""Other systems' published replies to MultiWOZ's test dialogues: imported, scored and rated."""
