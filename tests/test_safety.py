@@ -21,6 +21,7 @@ from luster.arena.arena import Arena
 from luster.arena.limits import RateLimit, TooFast
 from luster.arena.problems import explain
 from luster.cli import main
+from luster.home import home
 from luster.replying import replies_waiting
 from luster.types import LusterError
 from luster.ui import guard, server
@@ -354,3 +355,12 @@ def test_a_download_on_a_full_disk_is_a_message_and_leaves_nothing():
         attachment("votes.csv", write)
     assert explain(failure.value).startswith("The disk is full")
     assert not paths[0].parent.exists()
+
+
+def test_a_rater_is_never_told_where_the_data_is_kept(public, visitor, monkeypatch):
+    def fail(*_):
+        raise LusterError(f"Could not use {home() / 'feedback.db'}.")
+
+    monkeypatch.setattr("luster.study.rating.Rating.study_at", fail)
+    problem = visitor(public.url).get("/rate/any/state").json()["problem"]
+    assert problem == "Could not use LUSTER_HOME/feedback.db."

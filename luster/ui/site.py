@@ -16,8 +16,9 @@ from starlette.staticfiles import StaticFiles
 from luster.arena.arena import Arena
 from luster.arena.limits import TooFast
 from luster.arena.problems import EXPECTED, explain
+from luster.home import home
 from luster.ui import rater_routes
-from luster.ui.guard import STATIC, GradioRoutes, Guard, refusal, too_fast
+from luster.ui.guard import OPEN_PATHS, STATIC, GradioRoutes, Guard, refusal, too_fast
 from luster.ui.owner import Owner
 from luster.ui.pages import PAGES
 from luster.ui.parts import panel
@@ -99,7 +100,10 @@ def _app() -> FastAPI:
         if isinstance(error, RequestValidationError):
             [first, *_] = error.errors()
             return refusal(request, 400, f"The request's {first['loc'][-1]} is wrong: {first['msg']}.")
-        return refusal(request, 400 if isinstance(error, EXPECTED) else 500, explain(error))
+        problem = explain(error)
+        if request.url.path.startswith(OPEN_PATHS):  # the folder's name often holds the owner's
+            problem = problem.replace(str(home()), "LUSTER_HOME")
+        return refusal(request, 400 if isinstance(error, EXPECTED) else 500, problem)
 
     return FastAPI(
         openapi_url=None,
