@@ -13,8 +13,8 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, gather_object
 
 from luster.model.checkpoints import Checkpoint
-from luster.systems.policy import Policy
-from luster.types import Conversation, LusterError, Sampling, Turn
+from luster.systems.policy import ALL_BUT_GREEDY, Policy
+from luster.types import Conversation, LusterError, Turn
 from trainers.policies import open_policy
 from trainers.ppo import PPO
 from trainers.practice import Contexts, Figures, Practice
@@ -28,7 +28,7 @@ Json = dict[str, Any]
 SOURCES = {"human": "trainers.rewards.human:HumanReward", "judge": "trainers.rewards.judge:JudgeReward"}
 # These may change on resuming, so that a run can be cut short or extended.
 _LIMITS = ("minutes", "passes", "dialogues", "budget")
-_OF_DIALOGUES = ("success", "sentiment", "misread", "distinct_acts", "lessons", "critic_loss")
+_OF_DIALOGUES = ("success", "sentiment", "misread", "misstated", "distinct_acts", "lessons", "critic_loss")
 _COLUMNS = (
     *("step", "minutes", "reward", "kl", "clip_fraction", "entropy", "explained_variance", "previous_kl"),
     *("tracking_kl", "repaired", "distinct", "words"),
@@ -112,8 +112,7 @@ def optimise(
 
 
 def _answers(policy: Policy[Any], conversations: Sequence[Conversation]) -> list[Turn]:
-    """All but greedy: a Policy needs a temperature, to give its choices a probability."""
-    groups = policy.sample(conversations, 1, Sampling(0.01, 0.01), seed=0)
+    groups = policy.sample(conversations, 1, ALL_BUT_GREEDY, seed=0)
     turns = {id(group.conversation): group.turns[0] for group in groups}
     return [turns.get(id(conversation), Turn()) for conversation in conversations]
 

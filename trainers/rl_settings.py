@@ -26,7 +26,7 @@ class Settings:
     action_temperature: float = setting(0.5, "For actions and conduct; with the simulator, 1.", POSITIVE)
     response_temperature: float = setting(0.9, "For sampling the response.", POSITIVE)
     context_tokens: int = setting(1024, "A longer context is passed over.", COUNT)
-    repair_penalty: float = setting(1.0, "Taken from the reward of a draft that needed repair.", WEIGHT)
+    repair_penalty: float = setting(1.0, "For a draft that needed repair; with the simulator, 3.", WEIGHT)
     kl_weight: float = setting(0.1, "Of the KL to the starting model, in the reward.", WEIGHT)
     previous_kl_weight: float = setting(0.0, "Of the KL to the previous policy, in the loss.", WEIGHT)
     tracking_weight: float = setting(1.0, "Holds emotion, domain and state; with the simulator, 0.2.", WEIGHT)
@@ -51,7 +51,7 @@ class Settings:
     expected_sentiment: bool = setting(True, "Simulator: reward the emotion's expectation, not its draw.")
     sentiment_spread: float = setting(0.1, "Simulator: divides sentiment; 0 is each group's own.", WEIGHT)
     rho: float = setting(0.1, "Simulator: weight of the task advantage.", POSITIVE)
-    concept_penalty: float = setting(1.0, "Simulator: for a draft whose values are not its acts'.", WEIGHT)
+    concept_penalty: float = setting(3.0, "Simulator: for each value that a draft drops or adds.", WEIGHT)
     explored_share: float = setting(0.3, "Simulator: share of the turns that get several answers.", UP_TO_ONE)
     lesson_share: float = setting(0.4, "Simulator: share of the groups that are learned from.", UP_TO_ONE)
     pare: bool = setting(True, "Simulator: learn from a group's worst, middling and best answer only.")
@@ -129,5 +129,5 @@ PRESETS = {"default": Settings(), "paper": PAPER}
 def preset_settings(preset: str, reward: str) -> Settings:
     if preset == "default" and reward in SIMULATED:
         # Lessons are small, and a firm hold would keep the state from being taught.
-        return Settings(action_temperature=1.0, batch_size=6, tracking_weight=0.2)
+        return Settings(action_temperature=1.0, batch_size=6, tracking_weight=0.2, repair_penalty=3.0)
     return PRESETS[preset]

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from random import Random
 from typing import Any, NamedTuple
@@ -14,8 +14,8 @@ from luster.jobs.pausing import give_way
 from luster.simulator.episodes import Episode, advance
 from luster.simulator.user import react
 from luster.systems.modular.situation import overheard
-from luster.systems.policy import Group, Policy, Tracker
-from luster.types import Conversation, Turn
+from luster.systems.policy import ALL_BUT_GREEDY, Group, Policy, Tracker
+from luster.types import Conversation, Sampling, Turn
 from luster.world.venues import load_venues
 from trainers.critics.learning import Outcome, Transition
 from trainers.critics.progress import misreadings, progress_text
@@ -72,9 +72,12 @@ class Stage:
         everywhere = settings.explored_share == 1
         rereads = self.criticised and settings.lookahead and settings.tracking_samples
         tracker = self.policy if rereads and isinstance(self.policy, Tracker) else None
+        # Dialogues go as they would when served, unless Q needs to see where other actions lead.
+        as_served = not everywhere and (settings.lookahead or not self.criticised)
+        playing = replace(ALL_BUT_GREEDY, paper_mode=settings.paper_mode) if as_served else settings.sampling
         while running:
             visits = [Visit(each, each.episode, self._conversation(each.episode)) for each in running]
-            answered = self._sample(visits, settings.samples if everywhere else 1)
+            answered = self._sample(visits, settings.samples if everywhere else 1, playing)
             for tried in answered:
                 if self._go_on(tried) and tracker:
                     misread.append(tried.visit)
@@ -84,7 +87,7 @@ class Stage:
                     understood.append(tried.visit)
             running = [each.visit.rollout for each in answered if not each.forks[0].done]
         explored = self.random.sample(understood, math.ceil(settings.explored_share * len(understood)))
-        for tried in self._sample(explored, settings.samples):
+        for tried in self._sample(explored, settings.samples, settings.sampling):
             self._keep_answers(tried)
         if tracker:
             self._reread(tracker, misread)
@@ -119,11 +122,9 @@ class Stage:
             moment = Moment(tried.group, [0.0] * len(tried.forks), self._transition(tried))
             tried.visit.rollout.moments.append(moment)
 
-    def _sample(self, visits: Sequence[Visit], count: int) -> list[Tried]:
+    def _sample(self, visits: Sequence[Visit], count: int, sampling: Sampling) -> list[Tried]:
         conversations = [each.conversation for each in visits]
-        return self._fork(
-            visits, self.policy.sample(conversations, count, self.settings.sampling, self._seed())
-        )
+        return self._fork(visits, self.policy.sample(conversations, count, sampling, self._seed()))
 
     def _seed(self) -> int:
         return self.random.getrandbits(62)
@@ -143,18 +144,15 @@ class Stage:
 
     def _immediate(self, forks: Sequence[Episode]) -> list[float]:
         settings = self.settings
-        costs = centred([self._cost(fork.turns[-1]) for fork in forks])
+        turns = [fork.turns[-1] for fork in forks]
+        errors = list(map(_concept_errors, turns))
+        self.figures["misstated"] += map(bool, errors)
+        pairs = zip(turns, errors, strict=True)
+        costs = centred([penalty(turn, settings) + settings.concept_penalty * count for turn, count in pairs])
         users = (fork.user for fork in forks)
         felt = [expected_sentiment(user) if settings.expected_sentiment else user.sentiment for user in users]
         advantages = emotion_advantages(felt, settings.sentiment_spread)
         return [self.feels * advantage - cost for advantage, cost in zip(advantages, costs, strict=True)]
-
-    def _cost(self, turn: Turn) -> float:
-        cost = penalty(turn, self.settings)
-        if self.settings.concept_penalty and turn.actions:
-            missing, added, _ = concept_errors(load_venues(), turn.actions, turn.response)
-            cost += self.settings.concept_penalty * bool(missing or added)
-        return cost
 
     def _transition(self, tried: Tried) -> Transition:
         give_way()
@@ -163,6 +161,11 @@ class Stage:
         if not self.settings.lookahead:
             return Transition(state_text(group.conversation, group.turns[0]), actions, ())
         return Transition(_outcome(episode).state or "", actions, tuple(map(_outcome, forks)))
+
+
+def _concept_errors(turn: Turn) -> int:
+    missing, added, _ = concept_errors(load_venues(), turn.actions or (), turn.response)
+    return missing + added if turn.actions else 0
 
 
 def _told(episode: Episode, turn: Turn) -> Episode:

@@ -10,6 +10,7 @@ from luster.model.checkpoints import Checkpoint
 from luster.types import Conversation, Sampling, Turn
 
 Trace = TypeVar("Trace")
+ALL_BUT_GREEDY = Sampling(0.01, 0.01)  # a sampled choice needs a temperature, to have a probability
 
 
 @dataclass(frozen=True)
