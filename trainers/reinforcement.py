@@ -57,7 +57,7 @@ def train(request: Request) -> Checkpoint | None:
         policy = cleanup.enter_context(closing(open_policy(request.parent, settings, accelerator.device)))
         curve = optimise(PPO(policy, settings, accelerator), practice, run, progress, say)
         if accelerator.is_main_process:
-            record = {"method": "ppo", "reward": request.reward, "settings": asdict(settings)}
+            record: Json = {"method": "ppo", "reward": request.reward, "settings": asdict(settings)}
             record |= practice.record() | {"minutes": curve[-1]["minutes"], "curve": curve}
             checkpoint = policy.register(name, record)
     return checkpoint
