@@ -247,7 +247,9 @@ class Workspace(ABC):
         self.arena.store.comment(visit.author, visit.chat, visit.values[self.comment] or "")
 
     def _leave_comment(self, visit: Visit) -> None:
-        if visit.values[self.comment]:  # an empty box may only be a second tab's, so it erases nothing
+        saved = self.arena.store.comparison(visit.author, visit.chat).value("comment")
+        # An empty box may only be a second tab's, so it erases nothing.
+        if (visit.values[self.comment] or "").strip() not in ("", saved):
             self._comment(visit)
 
     def _poll(self, offered: str, system_a: str, system_b: str) -> Values:
