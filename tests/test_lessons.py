@@ -3,6 +3,7 @@ import pytest
 from luster.corpus.lessons import prepare
 from luster.corpus.tidying import tidy
 from luster.corpus.unified import read_unified
+from luster.model.steps import Steps
 from luster.model.turn_format import taught
 from luster.types import Act, Dialogue, Exchange, Turn
 
@@ -61,10 +62,10 @@ def test_a_refused_booking_shows_as_unavailable(venues):
 )
 def test_a_bad_reply_teaches_only_the_state(venues, response, act):
     turn = prepared(venues, WISHES, response, act)
-    assert {ask.step for ask, _ in taught(turn, True)} == {"emotion", "domain", "state"}
+    assert {ask.step for ask, _ in taught(turn, Steps())} == {"emotion", "domain", "state"}
 
 
 def test_most_of_the_real_corpus_is_taught(venues, test_data):
     dialogues = read_unified(test_data / "emowoz" / "data.zip", "validation")[:100]
     turns = [exchange.turn for dialogue in dialogues for exchange in prepare(venues, dialogue).exchanges]
-    assert sum(taught(turn, True)[-1][0].step == "response" for turn in turns) > 0.7 * len(turns)
+    assert sum(taught(turn, Steps())[-1][0].step == "response" for turn in turns) > 0.7 * len(turns)

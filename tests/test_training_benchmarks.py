@@ -12,13 +12,14 @@ from benchmarks.training import _rows
 from luster.corpus.scripted import scripted_dialogue
 from luster.model import turn_format
 from luster.model.backbone import load_backbone
+from luster.model.steps import Steps
 from trainers.examples import render
 from trainers.supervised import accumulate_gradients
 
 
 def test_a_row_per_turn_has_the_loss_of_the_shared_history(tiny_backbone, venues):
     model, vocabulary = load_backbone(str(tiny_backbone()))
-    example = render(scripted_dialogue(venues, random.Random(0)), vocabulary, True, False, longest=400)
+    example = render(scripted_dialogue(venues, random.Random(0)), vocabulary, Steps(), False, longest=400)
     assert len(example.tree.branches) > 1
     rows = [{key: torch.tensor([values]) for key, values in row.items()} for row in _rows(example)]
     with torch.no_grad():
