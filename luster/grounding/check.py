@@ -38,6 +38,7 @@ def _clause_faults(reading: Reading) -> Iterator[Fault]:
         yield from outcomes.check_booking(reading)
     else:
         yield from outcomes.check_something_found(reading)
+        yield from outcomes.check_only(reading)
         yield from outcomes.check_refusal(reading)
         yield from outcomes.check_confirmation(reading)
     for claim in claims:

@@ -15,6 +15,10 @@ from luster.world.spelling import display
 _REFERS_BACK = re.compile(
     r"\b(?:match|meet|fit|suit|criteri|requi|specif|such\b|th(?:at|ose|is|ese)\b|your\b)"
 )
+_END_OF_COUNTED = re.compile(
+    r"[,;:(-] |\b(?:and|or|most\w*|some|one|includ\w+|rang(?:ing|e from)|such|like)\b"
+)
+_ONLY_MATCH = re.compile(r"(?<!not )\bthe only (?:match|option|(?:\w+ )+?that (?:match|meet|fit))")
 
 
 def _constraints(reading: Reading) -> Slots:
@@ -35,6 +39,7 @@ def check_count(reading: Reading, claim: Claim) -> Iterator[Fault]:
     count = evidence.database.count
     others = clause.has("others", claim.end, claim.end + 12)
     if claim.value == str(count) or (others and claim.value == str(count - 1)):
+        yield from _check_counted(reading, claim)
         return
     if (
         clause.before(claim, "over|more than|at least")
@@ -64,6 +69,30 @@ def check_count(reading: Reading, claim: Claim) -> Iterator[Fault]:
         else ""
     )
     yield reading.fault(claim, f"is not the number of matches, which is {count}", right)
+
+
+def _check_counted(reading: Reading, count: Claim) -> Iterator[Fault]:
+    """The right number can be given to the wrong search: "9 in the centre", when they are all over town."""
+    evidence, clause = reading.evidence, reading.clause
+    stop = _END_OF_COUNTED.search(clause.text, count.end)
+    described = [
+        claim
+        for claim in clause.of_kind("area", "price range", "food")
+        if count.end <= claim.start < (stop.start() if stop else len(clause.text))
+        and evidence.slots.get(claim.kind) != claim.value
+        and len(clause.of_kind(claim.kind)) == 1
+    ]
+    for claim in described:
+        if len(evidence.matches({claim.kind: claim.value})) < len(evidence.matches({})):
+            yield reading.fault(claim, "is not true of all the matches that it counts")
+
+
+def check_only(reading: Reading) -> Iterator[Fault]:
+    evidence, clause = reading.evidence, reading.clause
+    if evidence.database.count > 1 and _ONLY_MATCH.search(clause.text) and not clause.asks:
+        wishes = {slot: value for slot, value in _constraints(reading).items() if slot != "name"}
+        if len(rows := evidence.matches(wishes)) > 1:
+            yield Fault("choice", f"It says that there is only one, but the matches number {len(rows)}.")
 
 
 def says_nothing_found(reading: Reading) -> bool:
