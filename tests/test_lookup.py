@@ -123,6 +123,9 @@ def test_a_known_slot_is_not_asked_for(venues):
         ("A restaurant for guests of Avalon", {"attraction"}),
         ("Kohinoor and Avalon, please", set()),
         ("A cheap place", set()),
+        ("a trian to ely on fridya", {"restaurant", "hotel", "attraction"}),
+        ("I'm off to Ely later and want somewhere to eat", set()),
+        ("I'm coming to Cambridge to eat", set()),
     ],
 )
 def test_a_venues_name_rules_out_the_other_kinds_of_venue(venues, text, domains):

@@ -27,6 +27,7 @@ _ANY_TIME = re.compile(
     r"|fifteen|thirty|forty|(?:by|after|before|at) \w+\W*$)",
     re.I,
 )
+_TOWN = "cambridge"
 # With these, a venue may be only a landmark, or one of two topics.
 _ASIDE = re.compile(
     r"\b(?:near\w*|close\w*|same|also|too|next to|around|opposite|walk\w*|from|after|before|then)\b", re.I
@@ -37,9 +38,17 @@ def ruled_out(venues: Venues, text: str) -> frozenset[str]:
     """The domains that a message cannot be about. A model cannot know what kind of place "Avalon" is."""
     named = {entity["domain"] for mention in venues.mentions(text) for entity in mention.entities}
     searched = {name for name, domain in DOMAINS.items() if "name" in domain.slots}
-    if len(named) != 1 or not named <= searched or _ASIDE.search(text):
+    travels = not named and _names_a_journey(venues, text.lower())
+    if not travels and (len(named) != 1 or not named <= searched or _ASIDE.search(text)):
         return frozenset()
     return frozenset(name for name in searched - named if name not in text.lower())
+
+
+def _names_a_journey(venues: Venues, lowered: str) -> bool:
+    """Whether a message is about going to another town, and nothing besides."""
+    domain = next(name for name, kind in DOMAINS.items() if kind.timetabled)
+    others = "|".join(station for station in venues.values(domain, "destination") if station != _TOWN)
+    return bool(re.search(rf"\bto (?:{others})\b", lowered)) and not re.search(r"\b(?:also|and)\b", lowered)
 
 
 def discussed(venues: Venues, conversation: Conversation, domain: str) -> list[Offer]:
