@@ -120,6 +120,7 @@ UNSUPPORTED = [
     ("search", "It opens at 17:00.", "time"),
     ("search", "A meal costs about 20 pounds.", "money"),
     ("none", "There are 2 Greek restaurants.", "choice"),
+    ("hotel", "There are 1 places.", "choice"),
     ("none", "Yes, I have several Greek restaurants in the north.", "food"),
     ("none", "Sure, there are several to choose from.", "choice"),
     ("search", "Golden Wok serves Greek food.", "food"),

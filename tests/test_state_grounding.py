@@ -33,3 +33,20 @@ def test_a_garbled_value_becomes_the_one_that_was_said(venues, said, domain, slo
 def test_a_terse_route_gives_both_ends(venues):
     slots = grounded(venues, [Message("user", "train ely to cambridge")], "train", {"destination": "ely"})
     assert slots == {"departure": "ely", "destination": "cambridge"}
+
+
+@pytest.mark.parametrize(
+    ("text", "tracked", "right"),
+    [
+        ("NO. I said SOUTH", {"area": "north"}, {"area": "south"}),
+        ("I clearly asked for a cheap one", {"price range": "moderate"}, {"price range": "cheap"}),
+        ("I never said south", {"area": "north"}, {"area": "north"}),
+        ("I said south, not north!", {"area": "north"}, {"area": "south"}),
+        ("I know I said south, but make it north", {"area": "north"}, {"area": "north"}),
+        ("I said no parking", {"internet": "yes"}, {"internet": "yes"}),
+        ("What about the Marriott?", {"name": "marriott lodge"}, {"name": "huntingdon marriott hotel"}),
+        ("What about the Hilton?", {"name": "hilton lodge"}, {"name": "hilton lodge"}),
+    ],
+)
+def test_what_the_user_insists_on_or_half_names_is_taken_as_said(venues, text, tracked, right):
+    assert grounded(venues, [Message("user", text)], "hotel", tracked) == right

@@ -74,6 +74,8 @@ def check_count(reading: Reading, claim: Claim) -> Iterator[Fault]:
 def _check_counted(reading: Reading, count: Claim) -> Iterator[Fault]:
     """The right number can be given to the wrong search: "9 in the centre", when they are all over town."""
     evidence, clause = reading.evidence, reading.clause
+    if count.value == "1" and clause.before(count, "there are(?: only| just)?"):
+        yield reading.fault(count, "is spoken of as several")
     stop = _END_OF_COUNTED.search(clause.text, count.end)
     described = [
         claim

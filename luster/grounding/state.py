@@ -11,6 +11,7 @@ from luster.world.venues import Venues
 
 _ALIKE = 0.55
 _PLAIN_TIME = re.compile(r"\b(?:\d{1,2}(?:[:.]\d\d)? ?[ap]\.?m\b|\d\d:\d\d\b|noon\b|midday\b)")
+_INSISTING = re.compile(r"\bi (?:\w+ly )?(?:said|meant|asked for) (?:(?:in|on|the|an?) )*(\w+)")
 _OTHER_TIME = re.compile(
     r"\d[:.]\d|\d{3}|\b(?:half|quarter|o'?clock|[ap]m|morning|afternoon|evening|tonight|midnight|lunch|dinner|hours?"
     rf"|minutes|(?:at|by|after|before|around|about) (?:\d+|{'|'.join(NUMBER_WORDS)}))\b"
@@ -19,7 +20,23 @@ _OTHER_TIME = re.compile(
 
 def grounded(venues: Venues, messages: Sequence[Message], domain: str, slots: Slots) -> Slots:
     slots = _with_said_time(messages, _with_said_names(venues, messages, domain, slots))
+    slots = _with_insisted_value(messages[-1].content, domain, slots)
     return _with_said_route(venues, messages, domain, slots) if DOMAINS[domain].timetabled else slots
+
+
+def _with_insisted_value(text: str, domain: str, slots: Slots) -> Slots:
+    """ "No, I said WEST" settles the area, whatever was said before."""
+    text = text.lower()
+    insisted = set(_INSISTING.findall(text)) - {"yes", "no", domain}
+    # In "I said Thursday, but it is Wednesday", the model has followed the user.
+    stale = [slot for slot, value in slots.items() if value not in text.replace(f"not {value}", "")]
+    meant = {
+        slot: value
+        for slot in stale
+        for value in insisted
+        if value.isalpha() and value in DOMAINS[domain].slots.get(slot, ())
+    }
+    return slots | meant
 
 
 def _with_said_time(messages: Sequence[Message], slots: Slots) -> Slots:
@@ -66,6 +83,11 @@ def _with_said_names(venues: Venues, messages: Sequence[Message], domain: str, s
             best = max(likeness, key=likeness.__getitem__, default=None)
             if best and likeness[best] >= _ALIKE and _replaceable(venues, domain, slot, value, said):
                 slots[slot] = best
+            elif slot == "name" and not venues.query(domain, {slot: value}):
+                # "Marriott Lodge" is nobody's name, but the part of it that was said may be.
+                part = " ".join(word for word in value.split() if word in said)
+                if part and (found := venues.query(domain, {slot: part})):
+                    slots[slot] = found[0][slot]
     return slots
 
 
