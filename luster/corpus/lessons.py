@@ -5,6 +5,7 @@ else. So each turn's database step is made to show what its agent saw. A reply t
 that step supports would teach the model to invent: it stays in the history, with no actions, untaught.
 """
 
+import re
 from dataclasses import replace
 
 from luster.corpus.plain_acts import plain_acts
@@ -20,6 +21,10 @@ from luster.world.venues import Venues
 
 _MOST_WORDS = 60
 _MOST_ACTS = 11
+# House rules that the corpus's agents were told to recite. The database knows nothing of them.
+_HEARSAY = re.compile(
+    r"\b(?:15|fifteen) minutes\b.*\b(?:table|reserv|held)|\b(?:table|reserv|held).*\b(?:15|fifteen) min"
+)
 _TELLTALE = ("train id", "phone", "postcode", "address", "leave at", "arrive by")
 
 
@@ -123,6 +128,8 @@ def _is_good(turn: Turn, exchange: Exchange) -> bool:
     """Whether a reply is one to imitate: short, not shouted, about what it was shown, and an answer."""
     acts, text = turn.actions or (), turn.response
     if not 0 < len(acts) <= _MOST_ACTS or not 0 < len(text.split()) <= _MOST_WORDS or text.isupper():
+        return False
+    if _HEARSAY.search(text):
         return False
     informed = {act.slot: act.value for act in acts if act.intent in ("inform", "recommend")}
     if turn.booking and ("phone" if DOMAINS[turn.booking.domain].dispatched else "ref") not in informed:

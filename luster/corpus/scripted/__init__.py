@@ -10,8 +10,8 @@ from luster.types import GENERAL, Dialogue
 from luster.world.venues import Venues
 
 _ERRANDS = {"train": travel, "taxi": ride, "police": seek_help, "hospital": seek_help}
-_WEIGHTS = {"restaurant": 10, "hotel": 10, "train": 9, "attraction": 6, "taxi": 2, "police": 2, "hospital": 2}
-_ASIDES: tuple[Wish, ...] = ("abilities", "off_topic", "off_topic", "unclear")
+_WEIGHTS = {"restaurant": 10, "hotel": 10, "train": 9, "attraction": 8, "taxi": 3, "police": 2, "hospital": 2}
+_ASIDES: tuple[Wish, ...] = ("abilities", "off_topic", "off_topic", "off_topic", "off_topic", "unclear")
 
 
 def scripted_dialogue(venues: Venues, rng: Random) -> Dialogue:
@@ -43,7 +43,7 @@ def _act_out(scene: Scene) -> None:
     ):
         foretold[domains[1]] = foretell(scene, domains[1])
     for domain in domains:
-        if scene.chance(0.08):
+        if scene.chance(0.16):
             wish = rng.choice(_ASIDES)
             scene.play(Move(wish, GENERAL, scene.phrase(f"user.{wish}")))
         if domain in VENUE_DOMAINS:

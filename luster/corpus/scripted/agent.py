@@ -58,6 +58,7 @@ class Reply:
         self.entity = self.database.entity or {}
         self.text, self.conduct = "", "neutral"
         self.acts: list[Act] = []
+        self.apologised: bool = bool(previous and previous.apologised)  # for a grievance, in this dialogue
         self._acknowledge()
         if move.wish == "complain":
             self._hear_out()
@@ -120,13 +121,16 @@ class Reply:
             emotion == "satisfied" and (self.domain == GENERAL or self.rng.random() < 0.7)
         ):
             return
-        parting = self.move.wish == "goodbye"
-        self.text = (
-            phrase(self.rng, "acknowledge.parting")
-            if parting
-            else acknowledgement(self.rng, emotion, self.domain)
-        )
         self.conduct = CONDUCT_FOR[emotion]
+        if self.move.wish == "goodbye":
+            self.text = phrase(self.rng, "acknowledge.parting")
+        elif self.apologised and self.conduct == "apologetic":
+            self.text = phrase(self.rng, "acknowledge.again")
+        elif emotion == "dissatisfied" and self.move.slots and self.previous:
+            self.text = phrase(self.rng, "acknowledge.correction")
+        else:
+            self.text = acknowledgement(self.rng, emotion, self.domain)
+        self.apologised |= self.conduct == "apologetic"
 
     def _regret(self) -> str:
         """Words that lead into bad news, unless the reply has already said sorry."""
@@ -223,7 +227,7 @@ class Reply:
 
     def _offer(self) -> None:
         timetabled = DOMAINS[self.domain].timetabled
-        if self.move.wish == "another" and self.database.count == 1:
+        if self.move.wish == "another" and self.previous and self.previous.entity == self.entity:
             self._bad_news("agent.only_train" if timetabled else "agent.only")
         else:
             self._say(f"offer.{self.domain}", "inform" if timetabled or "name" in self.slots else "recommend")
@@ -273,7 +277,8 @@ class Reply:
         elif domain.timetabled:
             self._close("agent.other_journey")
         else:
-            slot = next((slot for slot in reversed(self.move.slots) if slot in wishes), next(iter(wishes)))
+            latest = [slot for slot in self.move.slots if slot in wishes] or list(wishes)
+            slot = "food" if "food" in latest else latest[-1]  # a cuisine is the likeliest to be lacking
             self._act("request", slot)
             self._say("agent.relax", topic=phrase(self.rng, f"choice_of.{slot}"))
 

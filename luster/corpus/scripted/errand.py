@@ -10,6 +10,7 @@ from luster.types import DONTCARE, Entity, Slots
 from luster.world.bookings import is_taken
 from luster.world.ontology import DOMAINS
 
+CHANGEABLE = ("area", "food", "price range")
 _DAY_SLOTS = ("book day", "day")
 _PATIENCE = 6  # questions in a row
 
@@ -57,7 +58,7 @@ class Errand:
             and (value := self.scene.settled.get(other, {}).get(name) or slots.get(name, DONTCARE))
             != DONTCARE
         }
-        if len(sources) != 1 or not first_rule(f"{slot}.same") or not self.chance(0.5):
+        if len(sources) != 1 or not first_rule(f"{slot}.same") or not self.chance(0.6):
             return None
         ((other, value),) = sources.items()
         if slot in DOMAINS[other].attributes and other != "train" and slot not in self.scene.state[other]:
@@ -76,8 +77,9 @@ class Errand:
             given = {slot: wishes[slot] for slot in asked if slot in wishes}
             if "leave at" in asked and "arrive by" in wishes:
                 given["arrive by"] = wishes["arrive by"]
-            if wish == "search" and not DOMAINS[self.domain].timetabled and self.chance(0.08):
-                return self.play("suggest", self.phrase("user.suggest"))
+            if wish == "search" and not DOMAINS[self.domain].timetabled and (aside := self._sidestep(reply)):
+                reply = aside
+                continue
             if not given:
                 rule = "user.any" if len(asked) == 1 else "user.any_of_them"
                 text = self.phrase(rule, topic=self.phrase(f"choice_of.{asked[0]}"))
@@ -92,6 +94,20 @@ class Errand:
             text = self.voice.answer(given, prompted=[*given] == asked)
             reply = self.play(wish, text, given)
         raise Derailed
+
+    def _sidestep(self, reply: Reply) -> Reply | None:
+        """Now and then, leave the agent's question unanswered, and say something else."""
+        if self.chance(0.08):
+            return self.play("suggest", self.phrase("user.suggest"))
+        if self.slots and self.chance(0.07):
+            asks = self.pick_questions([slot for slot in DOMAINS[self.domain].attributes if slot != "name"])
+            text = self.voice.ask(asks)
+            return self.scene.play(Move("ask", self.domain, text, asks=tuple(asks), about=reply.entity))
+        changeable = [slot for slot in CHANGEABLE if self.slots.get(slot, DONTCARE) != DONTCARE]
+        if changeable and self.chance(0.14):
+            slot = self.rng.choice(changeable)
+            return self.change("search", slot, self.draw(slot))
+        return None
 
     def change(self, wish: Wish, slot: str, value: str, about: Entity | None = None) -> Reply:
         """Change a value, calmly, with an apology, or with a complaint that the agent got it wrong."""
@@ -122,13 +138,13 @@ class Errand:
 
     def pick_questions(self, askable: Sequence[str]) -> list[str]:
         unsaid = [slot for slot in askable if slot not in self.slots]
-        return self.rng.sample(unsaid, min(len(unsaid), self.rng.choice((1, 1, 1, 2, 2, 3))))
+        return self.rng.sample(unsaid, min(len(unsaid), self.rng.choice((1, 1, 1, 1, 1, 2, 2, 3))))
 
     def ask(self, askable: Sequence[str]) -> None:
         asks = self.pick_questions(askable)
         wish: Wish = "ask"
         text = self.voice.ask(asks)
-        if self.scene.last.did("offerbook") and self.chance(0.3):
+        if self.scene.last.did("offerbook") and self.chance(0.15):
             wish, text = "decline", joined(self.phrase("user.decline"), text)
         self.scene.play(Move(wish, self.domain, text, asks=tuple(asks), about=self.entity))
 

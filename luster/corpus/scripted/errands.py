@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from luster.corpus.scripted.agent import Move, Reply
-from luster.corpus.scripted.errand import Errand
+from luster.corpus.scripted.errand import CHANGEABLE, Errand
 from luster.corpus.scripted.phrases import joined
 from luster.corpus.scripted.scene import Derailed, Scene
 from luster.types import DONTCARE, Entity, Slots
@@ -18,7 +18,7 @@ def visit(scene: Scene, domain: str, foretold: Slots | None = None) -> None:
     """Find a restaurant, a place to stay or an attraction, perhaps with wishes `foretold` earlier."""
     errand = Errand(scene, domain)
     askable = [*_CONTACT, *(slot for slot in DOMAINS[domain].attributes if slot != "name")]
-    askable = list(dict.fromkeys(askable)) if scene.chance(0.7) else list(_CONTACT)
+    askable = list(dict.fromkeys(askable)) if scene.chance(0.8) else list(_CONTACT)
     target = scene.rng.choice(scene.venues.rows(domain))
     if foretold:
         target = scene.rng.choice(scene.venues.query(domain, foretold))
@@ -30,13 +30,13 @@ def visit(scene: Scene, domain: str, foretold: Slots | None = None) -> None:
     else:
         _search(errand, target, askable)
         for _ in range(min(2, max(1, scene.last.database.count - 1))):
-            if scene.chance(0.18):
+            if scene.chance(0.3 if scene.last.database.count == 1 else 0.18):
                 _ask_for_another(errand, "user.another")
     if scene.last.offered_details and scene.chance(0.3):
         asks = ("address", "phone", "entrance fee")
         known = tuple(slot for slot in asks if slot in errand.entity)
         scene.play(Move("ask", domain, scene.phrase("user.tell_more"), asks=known, about=errand.entity))
-    for probability in (0.5, 0.15):
+    for probability in (0.65, 0.3):
         if scene.chance(probability):
             errand.ask(askable)
     if scene.chance(0.08):
@@ -141,12 +141,10 @@ def _search(errand: Errand, target: Entity, askable: list[str]) -> None:
         added = errand.some(unsaid, least=1)
         text = joined(*(errand.voice.part(slot, value, "clause") for slot, value in added.items()))
         _find_match(errand, errand.play("search", text, added), wishes, target)
-    changeable = [
-        slot for slot in ("area", "food", "price range") if errand.slots.get(slot, DONTCARE) != DONTCARE
-    ]
+    changeable = [slot for slot in CHANGEABLE if errand.slots.get(slot, DONTCARE) != DONTCARE]
     if changeable and errand.chance(0.08):
         other = errand.rng.choice(venues.rows(domain))
-        offered: Slots = {slot: other[slot] for slot in ("area", "food", "price range") if slot in other}
+        offered: Slots = {slot: other[slot] for slot in CHANGEABLE if slot in other}
         unlike = {slot: value for slot, value in offered.items() if errand.slots.get(slot) != value}
         changes = errand.some(unlike or offered, least=1)
         _find_match(errand, errand.start_over(changes), wishes, target)
@@ -192,7 +190,7 @@ def _ask_for_another(errand: Errand, rule: str) -> None:
     if errand.chance(errand.scene.temper):
         text, emotion = joined(errand.phrase("complaint.offer"), text), "dissatisfied"
     reply = errand.play("another", text, emotion=emotion)
-    if reply.entity == before and reply.database.count > 1:
+    if reply.entity == before and reply.database.count > 1 and not DOMAINS[errand.domain].timetabled:
         raise Derailed
 
 
@@ -219,8 +217,10 @@ def travel(scene: Scene, domain: str) -> None:
             reply = errand.change("search", slot, errand.draw(slot))
     _find_match(errand, reply, wishes, {"destination": target["destination"], time_slot: "13:00"})
     errand.insist()
-    if scene.chance(0.3):
-        _ask_for_another(errand, "user.earlier" if "arrive by" in errand.slots else "user.later")
+    if scene.chance(0.35):
+        # The other way there is no train to be had: the one on offer is the nearest to the time.
+        earlier = ("arrive by" in errand.slots) == scene.chance(0.65)
+        _ask_for_another(errand, "user.earlier" if earlier else "user.later")
     askable = ("price", "duration", "train id", "arrive by", "leave at")
     if scene.chance(0.5):
         errand.ask(askable)
@@ -245,7 +245,7 @@ def ride(scene: Scene, domain: str) -> None:
                 errand.voice.allusions[slot] = f"{preposition} {rng.choice(('the', 'the', 'that'))} {kind}"
         else:
             wishes[slot] = rng.choice(scene.venues.rows(rng.choice(VENUE_DOMAINS)))["name"]
-    time_slot = rng.choice(("leave at", "arrive by"))
+    time_slot = rng.choice(("leave at", "leave at", "arrive by"))
     table = scene.state.get("restaurant", {}).get("book time")
     if table and ends.get("destination") == "restaurant" and scene.chance(0.7):
         time_slot = "arrive by"

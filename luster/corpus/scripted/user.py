@@ -98,8 +98,10 @@ class Voice:
 
     def ask(self, attributes: list[str]) -> str:
         questions = [first_rule(f"question.{attribute}") for attribute in attributes]
-        if all(questions) and len(questions) < 3 and self.rng.random() < 0.45:
+        if all(questions) and len(questions) < 3 and self.rng.random() < 0.5:
             return joined(*(phrase(self.rng, question) for question in questions if question))
+        if self.rng.random() < self.terse / 2 + 0.1:
+            return phrase(self.rng, "user.ask_tersely", topics=self.topics(attributes))
         return phrase(self.rng, "user.ask", topics=self.topics(attributes))
 
     def topics(self, attributes: list[str]) -> str:
