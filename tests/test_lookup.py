@@ -117,16 +117,25 @@ def test_a_known_slot_is_not_asked_for(venues):
 @pytest.mark.parametrize(
     ("text", "domains"),
     [
-        ("Tell me about Avalon", {"restaurant", "attraction"}),
-        ("is kohinoor any good?", {"hotel", "attraction"}),
+        ("Tell me about Avalon", {"general", "restaurant", "attraction"}),
+        ("is kohinoor any good?", {"general", "hotel", "attraction"}),
+        ("Thanks, Kohinoor it is", {"hotel", "attraction"}),
         ("Somewhere cheap near Avalon", set()),
-        ("A restaurant for guests of Avalon", {"attraction"}),
+        ("A restaurant for guests of Avalon", {"general", "attraction"}),
         ("Kohinoor and Avalon, please", set()),
         ("A cheap place", set()),
-        ("a trian to ely on fridya", {"restaurant", "hotel", "attraction"}),
+        ("a trian to ely on fridya", {"general", "restaurant", "hotel", "attraction"}),
         ("I'm off to Ely later and want somewhere to eat", set()),
         ("I'm coming to Cambridge to eat", set()),
     ],
 )
 def test_a_venues_name_rules_out_the_other_kinds_of_venue(venues, text, domains):
     assert ruled_out(venues, text) == domains
+
+
+def test_a_name_that_several_venues_share_finds_them_all(venues):
+    asked = Conversation().with_user("Pizza Hut, please.")
+    assert look_up(venues, asked, "restaurant", {"name": "pizza hut"}).count == 3
+    narrowed = look_up(venues, asked, "restaurant", {"name": "pizza hut", "area": "south"})
+    assert (narrowed.count, narrowed.entity["name"]) == (1, "pizza hut cherry hinton")
+    assert look_up(venues, asked, "restaurant", {"name": "pizza palace"}).count == 0

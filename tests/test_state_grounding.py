@@ -50,3 +50,19 @@ def test_a_terse_route_gives_both_ends(venues):
 )
 def test_what_the_user_insists_on_or_half_names_is_taken_as_said(venues, text, tracked, right):
     assert grounded(venues, [Message("user", text)], "hotel", tracked) == right
+
+
+@pytest.mark.parametrize(
+    ("said", "tracked", "meant"),
+    [
+        ("Book it Thursday to Saturday for 3 people.", ("thursday", "1"), ("thursday", "2")),
+        ("friday-monday", ("monday", "1"), ("friday", "3")),
+        ("Arriving Sunday and leaving on Tuesday.", ("sunday", "3"), ("sunday", "2")),
+        ("Please change Friday to Monday.", ("monday", "1"), ("monday", "1")),
+        ("Thursday to Saturday. No, make it one night.", ("thursday", "1"), ("thursday", "1")),
+        ("Thursday to Saturday. No, start on Monday.", ("monday", "2"), ("monday", "2")),
+    ],
+)
+def test_a_stay_given_by_its_ends_is_counted(venues, said, tracked, meant):
+    slots = dict(zip(("book day", "book stay"), tracked, strict=True))
+    assert tuple(grounded(venues, [Message("user", said)], "hotel", slots).values()) == meant

@@ -191,7 +191,8 @@ def new_names(dialogue: Dialogue, venues: Venues, rng: Random) -> Swap:
             row["name"] for row in rows if row.get("type") == entity.get("type") and row["name"] not in taken
         ]
         own_words = {word[:4] for word in re.findall(r"\w{3,}", name) if word not in _GENERIC}
-        if others and not own_words & leftovers and name not in staying:
+        # In lower case, as the database step holds it, The Place is not found and so would not be swapped.
+        if others and not own_words & leftovers and name not in staying and name in read(name):
             names[name] = rng.choice(others)
             taken.add(names[name])
     return Swap(lambda text: _renamed(venues, text, names), _NAME_SLOTS)

@@ -12,7 +12,7 @@ from luster.grounding.faults import Fault
 from luster.grounding.phrases import CUES
 from luster.types import Entity
 from luster.world.bookings import total_fare
-from luster.world.names import words
+from luster.world.names import is_part_of, words
 from luster.world.ontology import DOMAINS
 from luster.world.spelling import display
 
@@ -45,7 +45,7 @@ class Reading:
         def fits(entity: Entity) -> bool:
             if claim.kind == "name":
                 return entity in claim.entities
-            return set(words(claim.value)) - {"the"} <= set(words(entity.get("name", "")))
+            return is_part_of(claim.value, entity.get("name", ""))
 
         if shown := [entity for entity in self.evidence.shown if fits(entity)]:
             return shown
@@ -229,6 +229,18 @@ def _check_among_matches(
     every = clause.has("every") and len(clause.of_kind(claim.kind)) == 1 and not clause.has("negation")
     if not rows or not (all if every else any)(is_true(row, slot, value) for row in rows):
         yield reading.fault(claim, f"is not true of {'all' if rows and every else 'any'} of the matches")
+
+
+def check_free(reading: Reading) -> Iterator[Fault]:
+    """A "free" that is not of parking or wifi can only be true of entry."""
+    clause, domain = reading.clause, reading.evidence.domain
+    free = clause.has("free")
+    if not free or clause.asks or clause.of_kind("parking", "internet", "entrance fee"):
+        return
+    if not domain or "entrance fee" in DOMAINS[domain].attributes:
+        yield from check_quality(reading, Claim("entrance fee", "free", *free.span()))
+    else:
+        yield Fault("money", "It calls something free, which the database does not show.")
 
 
 def check_money(reading: Reading, claim: Claim) -> Iterator[Fault]:

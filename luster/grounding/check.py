@@ -39,6 +39,7 @@ def _clause_faults(reading: Reading) -> Iterator[Fault]:
     else:
         yield from outcomes.check_something_found(reading)
         yield from outcomes.check_only(reading)
+        yield from attributes.check_free(reading)
         yield from outcomes.check_refusal(reading)
         yield from outcomes.check_confirmation(reading)
     for claim in claims:

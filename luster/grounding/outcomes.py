@@ -79,7 +79,7 @@ def _check_counted(reading: Reading, count: Claim) -> Iterator[Fault]:
     stop = _END_OF_COUNTED.search(clause.text, count.end)
     described = [
         claim
-        for claim in clause.of_kind("area", "price range", "food")
+        for claim in clause.of_kind("area", "price range", "food", "type", "stars")
         if count.end <= claim.start < (stop.start() if stop else len(clause.text))
         and evidence.slots.get(claim.kind) != claim.value
         and len(clause.of_kind(claim.kind)) == 1

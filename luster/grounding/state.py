@@ -12,6 +12,8 @@ from luster.world.venues import Venues
 _ALIKE = 0.55
 _PLAIN_TIME = re.compile(r"\b(?:\d{1,2}(?:[:.]\d\d)? ?[ap]\.?m\b|\d\d:\d\d\b|noon\b|midday\b)")
 _INSISTING = re.compile(r"\bi (?:\w+ly )?(?:said|meant|asked for) (?:(?:in|on|the|an?) )*(\w+)")
+_UNTIL = r"(?: ?- ?| (?:to|until|till) |,? (?:and )?(?:leaving|checking out) (?:on )?)"
+_NOT_A_SPAN = re.compile(r"\b(?:chang|mov|switch|instead|\w+ (?:nights?|nites?|days?)\b)")
 _OTHER_TIME = re.compile(
     r"\d[:.]\d|\d{3}|\b(?:half|quarter|o'?clock|[ap]m|morning|afternoon|evening|tonight|midnight|lunch|dinner|hours?"
     rf"|minutes|(?:at|by|after|before|around|about) (?:\d+|{'|'.join(NUMBER_WORDS)}))\b"
@@ -21,6 +23,8 @@ _OTHER_TIME = re.compile(
 def grounded(venues: Venues, messages: Sequence[Message], domain: str, slots: Slots) -> Slots:
     slots = _with_said_time(messages, _with_said_names(venues, messages, domain, slots))
     slots = _with_insisted_value(messages[-1].content, domain, slots)
+    if "book stay" in DOMAINS[domain].slots:
+        slots = _with_said_dates(messages, DOMAINS[domain].slots["book day"], slots)
     return _with_said_route(venues, messages, domain, slots) if DOMAINS[domain].timetabled else slots
 
 
@@ -37,6 +41,21 @@ def _with_insisted_value(text: str, domain: str, slots: Slots) -> Slots:
         if value.isalpha() and value in DOMAINS[domain].slots.get(slot, ())
     }
     return slots | meant
+
+
+def _with_said_dates(messages: Sequence[Message], days: list[str], slots: Slots) -> Slots:
+    """ "Thursday to Saturday" is two nights. A small model cannot count days."""
+    written = " ".join(text for role, text in messages if role == "user").lower()
+    day = f"({'|'.join(days)})"
+    spans = list(re.finditer(rf"{day}{_UNTIL}{day}", written))
+    if not spans or slots.get("book day") not in spans[-1].groups():
+        return slots
+    first, last = spans[-1].groups()
+    # "Change Friday to Monday" moves a stay, and a number of nights needs no counting.
+    sentence = re.split(r"[.?!]", written[: spans[-1].start()])[-1] + written[spans[-1].end() :]
+    if first == last or _NOT_A_SPAN.search(sentence):
+        return slots
+    return slots | {"book day": first, "book stay": str((days.index(last) - days.index(first)) % len(days))}
 
 
 def _with_said_time(messages: Sequence[Message], slots: Slots) -> Slots:

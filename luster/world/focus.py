@@ -2,7 +2,7 @@
 
 import re
 
-from luster.types import DONTCARE, Conversation, Entity, Offer, Slots
+from luster.types import DONTCARE, GENERAL, Conversation, Entity, Offer, Slots
 from luster.world.bookings import booking_details
 from luster.world.ontology import DOMAINS, TIME_SLOTS
 from luster.world.spelling import clock_time, minutes
@@ -27,6 +27,7 @@ _ANY_TIME = re.compile(
     r"|fifteen|thirty|forty|(?:by|after|before|at) \w+\W*$)",
     re.I,
 )
+_PARTING = re.compile(r"\b(?:thank\w*|cheers|(?:good)?bye|all|no)\b", re.I)
 _TOWN = "cambridge"
 # With these, a venue may be only a landmark, or one of two topics.
 _ASIDE = re.compile(
@@ -41,7 +42,8 @@ def ruled_out(venues: Venues, text: str) -> frozenset[str]:
     travels = not named and _names_a_journey(venues, text.lower())
     if not travels and (len(named) != 1 or not named <= searched or _ASIDE.search(text)):
         return frozenset()
-    return frozenset(name for name in searched - named if name not in text.lower())
+    small_talk = () if _PARTING.search(text) else (GENERAL,)
+    return frozenset(name for name in (*(searched - named), *small_talk) if name not in text.lower())
 
 
 def _names_a_journey(venues: Venues, lowered: str) -> bool:
@@ -81,7 +83,9 @@ def choose(
         named = venues.query(domain, {"name": slots["name"]})
         if not named:
             return 0, None
-        if not another and not _outgrown(named[0], wishes, conversation, history):
+        if len(named) > 1:
+            wishes = slots
+        elif not another and not _outgrown(named[0], wishes, conversation, history):
             return 1, named[0]
     matches = venues.query(domain, wishes)
     if another:

@@ -67,6 +67,11 @@ def _aliases(name: str) -> Iterator[str]:
     yield from (alias for alias in (bare, *shortened) if alias not in _EVERYDAY)
 
 
+def is_part_of(part: str, name: str) -> bool:
+    wanted = set(words(part)) - {"the"}
+    return bool(wanted) and wanted <= set(words(name))
+
+
 class NameIndex:
     def __init__(self, named: Iterable[tuple[str, Entity]]) -> None:
         full: dict[str, list[Entity]] = defaultdict(list)

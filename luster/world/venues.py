@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from luster.types import DONTCARE, Entity, Slots
-from luster.world.names import Mention, NameIndex
+from luster.world.names import Mention, NameIndex, is_part_of
 from luster.world.ontology import DOMAINS, NUMBER_SLOTS, PLACE_SLOTS, TIME_SLOTS, Domain
 from luster.world.spelling import clock_time, minutes, number
 from luster.world.tables import load_tables
@@ -94,7 +94,10 @@ class Venues:
     def _rows_having(self, domain: str, exact: tuple[tuple[str, str], ...]) -> list[Entity]:
         if not exact:
             return self._rows[domain]
-        return [row for row in self._having(domain, exact[:-1]) if fits(row, *exact[-1])]
+        rows, (slot, value) = self._having(domain, exact[:-1]), exact[-1]
+        if slot == "name" and value != DONTCARE and value not in self.values(domain, slot):
+            return [row for row in rows if is_part_of(value, row[slot])]  # "Pizza Hut" has three branches
+        return [row for row in rows if fits(row, slot, value)]
 
     def _values(self, domain: str, slot: str) -> list[str]:
         """The ontology's candidates for a slot, or else every value that the table has for it."""
