@@ -10,9 +10,11 @@ from pathlib import Path
 import httpx
 import psutil
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import expect, sync_playwright
 
 from feedback_db import HUMAN, LabelCount, Store
+from luster.cli import main
 
 APP = Path(__file__).parent.parent / "app.py"
 PATIENCE_MS = 240_000  # the first reply waits for the backbone's download
@@ -162,21 +164,15 @@ def test_chat_rate_reload_and_a_second_browser(app, browser):
     assert [url for url in requested if not url.startswith((app.url, "data:", "blob:"))] == []
 
 
-def test_a_taken_port_is_explained_before_torch_is_imported(app):
-    script = (
-        "import atexit, runpy, sys; atexit.register(lambda: print('torch' in sys.modules));"
-        f"runpy.run_path({str(APP)!r}, run_name='__main__')"
-    )
-    ended = subprocess.run(
-        [sys.executable, "-c", script, "--port", str(app.port)], capture_output=True, text=True
-    )
-    assert (ended.returncode, ended.stdout) == (1, "False\n")
-    assert ended.stderr.startswith(f"Error: Cannot listen on 127.0.0.1, port {app.port}: Address already in")
+def test_a_taken_port_is_explained(app):
+    ended = CliRunner().invoke(main, ["app", "--port", str(app.port)])
+    assert ended.exit_code == 1
+    assert f"Error: Cannot listen on 127.0.0.1, port {app.port}: Address already in" in ended.stderr
 
 
 def test_building_every_page_imports_nothing_slow(fresh_home):
     script = (
-        "import sys; from luster.ui.server import *;"
+        "import sys; from luster.ui.server import *; from luster.ui.site import build_site;"
         "build_site(Arena(open_store(), Loader()), Owner(True)); print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())

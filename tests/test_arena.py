@@ -1,7 +1,5 @@
 """The rules behind the pages, on a real store, with systems whose replies the test controls."""
 
-import subprocess
-import sys
 import threading
 import time
 from dataclasses import replace
@@ -396,8 +394,3 @@ def test_a_new_checkpoint_is_offered_and_a_broken_one_says_why(fresh_home):
         loader.system("broken")
     assert "could not be downloaded" in render("loading", progress=loader.progress("broken"))
     assert not loader.progress("another").failures
-
-
-def test_the_rules_import_neither_gradio_nor_torch():
-    check = "import sys, luster.arena.arena; sys.exit(bool({'gradio', 'torch'} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -102,6 +102,7 @@ def test_chat_keeps_the_conversation_past_a_bad_message_until_an_empty_line(echo
     result = luster("chat", "echo", stdin=typed)
     assert result.stdout == "Heard: one\nHeard: one two\nHeard: three\n"
     assert result.stderr.splitlines() == [
+        "Loading echo...",
         "Error: line 2: The message has 1,001 characters, and the limit is 1,000.",
         "Error: line 3: It failed.",
         "Error: line 4: It is not UTF-8 text.",

@@ -230,7 +230,7 @@ def test_each_way_of_letting_others_in_turns_on_the_sign_in(monkeypatch, options
         raise LusterError("Far enough.")
 
     monkeypatch.setattr(server, "listen", lambda host, port: listen("127.0.0.1", 0))
-    monkeypatch.setattr(server, "build_site", build)
+    monkeypatch.setattr("luster.ui.site.build_site", build)
     monkeypatch.setattr("socket.gethostname", lambda: "lab")
     monkeypatch.setattr("gradio.networking.setup_tunnel", lambda *_: "http://shared.example")
     assert "Far enough" in CliRunner().invoke(main, ["app", *options]).stderr

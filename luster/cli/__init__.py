@@ -6,20 +6,18 @@ Every module is imported for `luster --help`, so it imports torch and gradio ins
 import json
 import pkgutil
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from feedback_db import StoreError
+from luster.interrupts import INTERRUPTED, end_process, say_interrupted
 from luster.types import LusterError
 
 if TYPE_CHECKING:
     from luster.evaluation.tables import Table
-
-INTERRUPTED = 130  # what a shell reports for Ctrl-C
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print JSON on standard output, and progress on standard error."
@@ -46,27 +44,31 @@ def print_tables(tables: Iterable["Table"]) -> None:
         click.echo(f"\n{table.note}")
 
 
-@contextmanager
-def clean_exits() -> Iterator[None]:
-    """End with one line and an exit code, and no traceback, on a problem that the user can put right."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise  # click ends quietly when the reader has had enough, as `head` does
-    except (LusterError, StoreError, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
-        sys.exit(1)
-    except KeyboardInterrupt:
-        click.echo("\nInterrupted.", err=True)
-        sys.exit(INTERRUPTED)
-
-
 class Command(click.Command):
-    """For a program outside `luster`, such as a trainer: `@click.command(cls=Command)`."""
+    """Ends with one line and an exit code, on Ctrl-C or on a problem that the user can put right.
+
+    For a program outside `luster`, such as a trainer: `@click.command(cls=Command)`.
+    """
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().__call__(*args, **options)
+        except SystemExit as ending:
+            if ending.code == INTERRUPTED:
+                end_process(INTERRUPTED)
+            raise
 
     def invoke(self, ctx: click.Context) -> Any:
-        with clean_exits():
+        try:
             return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when the reader has had enough, as `head` does
+        except (LusterError, StoreError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(1)
+        except KeyboardInterrupt:
+            say_interrupted()
+            sys.exit(INTERRUPTED)
 
 
 class _Luster(Command, click.Group):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import click
 
 from luster.cli import print_json
-from luster.types import LusterError
+from luster.types import LusterError, System
 
 
 def answering_options(function: Callable[..., None]) -> Callable[..., None]:
@@ -24,6 +24,13 @@ def answering_options(function: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(options):
         function = option(function)
     return function
+
+
+def loaded_system(name: str) -> System:
+    from luster.systems.registry import load_system
+
+    click.secho(f"Loading {name}...", dim=True, err=True)
+    return load_system(name)
 
 
 def input_lines() -> Iterator[tuple[int, bytes]]:

@@ -28,6 +28,7 @@ def command(port: int | None, host: str, public_url: str | None, share: bool, br
     """Start the web app. Once others can reach it, all but a study's link needs the owner's key."""
     if share and public_url:
         raise click.UsageError("Choose one of --share and --public-url.")
+    click.secho("Starting LUSTER...", dim=True, err=True)
     from luster.ui.server import serve
 
     serve(host, port, public_url, share, browser)

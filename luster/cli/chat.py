@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 
 from luster.cli import json_option, print_json
-from luster.cli.answering import answering_options, decoded, input_lines, report_failure
+from luster.cli.answering import answering_options, decoded, input_lines, loaded_system, report_failure
 from luster.types import (
     EXPLORING,
     GREEDY,
@@ -26,9 +26,7 @@ from luster.types import (
 @json_option
 def command(name: str, sample: bool, seed: int, internals: bool, as_json: bool) -> None:
     """Chat on standard input. An empty line starts a new conversation."""
-    from luster.systems.registry import load_system
-
-    system, sampling = load_system(name), EXPLORING if sample else GREEDY
+    system, sampling = loaded_system(name), EXPLORING if sample else GREEDY
     conversation, failed = Conversation(seed=seed), False
     _prompt(f"Chatting with {system.name}. An empty line starts again, and Ctrl-D ends.\n")
     for number, line in input_lines():

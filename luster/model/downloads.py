@@ -1,9 +1,10 @@
 """Backbones and adapters, from a folder or through Hugging Face's cache."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
+import huggingface_hub as hub  # it imports its client, which is slow, on first use
 
 from luster.types import LusterError
 
@@ -16,7 +17,7 @@ def local_folder(name: str, revision: str | None) -> Path | None:
         return Path(name)
     try:
         folder = Path(
-            snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True)
+            hub.snapshot_download(name, revision=revision, allow_patterns=_FILES, local_files_only=True)
         )
     except (OSError, ValueError):
         return None
@@ -27,8 +28,12 @@ def fetch_backbone(name: str, revision: str | None = None, tqdm_class: Any = Non
     """A backbone's folder, after downloading whatever it lacks."""
     if folder := local_folder(name, revision):
         return folder
+    # In this thread, the hub's client would finish each file that it has begun before it heeded Ctrl-C.
+    download = ThreadPoolExecutor(1).submit(
+        hub.snapshot_download, name, revision=revision, allow_patterns=_FILES, tqdm_class=tqdm_class
+    )
     try:
-        snapshot_download(name, revision=revision, allow_patterns=_FILES, tqdm_class=tqdm_class)
+        _discard_earlier_tries(Path(str(download.result())))
     except Exception as error:  # the hub's client and its transports share no base class
         cause = str(error).strip().partition("\n")[0]
         raise LusterError(
@@ -38,6 +43,13 @@ def fetch_backbone(name: str, revision: str | None = None, tqdm_class: Any = Non
     if folder := local_folder(name, revision):
         return folder
     raise LusterError(f"{name} has no weights in the safetensors format, which is the only one that is read.")
+
+
+def _discard_earlier_tries(snapshot: Path) -> None:
+    """The client never resumes the part of a file that an ended process left, nor deletes it."""
+    for part in (snapshot.parents[1] / "blobs").glob("*.incomplete"):
+        if part.with_name(part.name.partition(".")[0]).exists():  # so nobody is still writing it
+            part.unlink(missing_ok=True)
 
 
 def revision_of(name: str, revision: str | None = None) -> str | None:

@@ -1,24 +1,26 @@
 """Serving the app: on this machine, on a network, behind a proxy or through a share link."""
 
+import gc
 import os
 import secrets
 import socket
 import sys
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from luster.address import DEFAULT_PORT, remember_address
 from luster.arena.arena import Arena
 from luster.arena.chats import DEFAULT_PAIR
 from luster.arena.loading import Loader
 from luster.feedback import open_store
+from luster.interrupts import end_process
 from luster.types import LusterError
-from luster.ui.guard import Guard
 from luster.ui.owner import SIGN_IN, Owner
 from luster.ui.peers import is_loopback
-from luster.ui.site import build_site, page_modules
 
 _PORTS_TRIED = 100
 _EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # and how this machine reaches each
@@ -34,7 +36,10 @@ def serve(host: str, port: int | None, public_url: str | None, share: bool, brow
         public_url = _share(near, port)
     address = public_url or _url(socket.gethostname() if host in _EVERY_INTERFACE else host, port)
     arena = Arena(open_store(), Loader(), address)
-    server = server_for(build_site(arena, owner))
+    with _building():
+        from luster.ui.site import build_site, page_modules  # imports Gradio, so a wrong port is told first
+
+        server = server_for(build_site(arena, owner))
     remember_address(address)
 
     sign_in = f"{SIGN_IN}#{owner.key}"  # a browser sends no fragment, so the key reaches no proxy's log
@@ -52,8 +57,18 @@ def serve(host: str, port: int | None, public_url: str | None, share: bool, brow
             module.start(arena)
     with suppress(KeyboardInterrupt):
         server.run([listener])
-    # Python's own shutdown aborts if a loading thread is inside torch. Every label is already committed.
-    os._exit(0)
+    end_process(0)  # every label is already committed
+
+
+@contextmanager
+def _building() -> Iterator[None]:
+    """Start-up makes millions of lasting objects, which the garbage collector would keep searching."""
+    gc.disable()
+    try:
+        yield
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 def listen(host: str, port: int | None) -> socket.socket:
@@ -66,7 +81,7 @@ def listen(host: str, port: int | None) -> socket.socket:
     raise LusterError(f"Cannot listen on {host}, port {candidate}: {cause}. Change --port or --host.")
 
 
-def server_for(site: Guard) -> uvicorn.Server:
+def server_for(site: ASGIApp) -> uvicorn.Server:
     config = uvicorn.Config(
         site,
         log_level="critical",  # `explain` logs faults

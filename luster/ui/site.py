@@ -50,7 +50,7 @@ def _owner_app(arena: Arena) -> FastAPI:
         if hasattr(module, "routes"):
             app.include_router(module.routes(arena))
     # Gradio's queue would look for work a thousand times a second, and take Python's lock from the engines.
-    queue = blocks.queue(api_open=False)._queue
+    queue, blocks.api_open = blocks._queue, False  # `blocks.queue` would build another whole server
     queue.sleep_when_free, queue.progress_update_sleep_when_free = 0.02, 1.0
     warnings.filterwarnings("ignore", "SSR mode is not supported")  # Gradio says so even when it is off
     # Each safety setting is spelled out, because one left out is read from the environment.

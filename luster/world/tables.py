@@ -12,6 +12,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from luster.atomic import replacing
 from luster.home import home
 from luster.types import LusterError
 from luster.world.ontology import DOMAINS
@@ -42,14 +43,20 @@ def load_tables() -> dict[str, Any]:
 def install_tables(archive: Path) -> None:
     """Keep the tables that a corpus archive, its unpacked folder or convlab's release holds."""
     try:
-        tables = {_FILES[name]: json.loads(content) for name, content in _read_members(archive).items()}
+        tables = {_FILES[name]: _parsed(name, content) for name, content in _read_members(archive).items()}
     except DAMAGE as error:
         raise LusterError(f"{archive} cannot be read as an archive of venue tables: {error}") from error
     if missing := [name for name, domain in _FILES.items() if domain not in tables]:
         raise LusterError(f"{archive} lacks {', '.join(missing)}.")
-    partial = tables_path().with_suffix(".partial")
-    partial.write_text(json.dumps(tables), "utf-8")
-    partial.replace(tables_path())
+    with replacing(tables_path()) as draft:
+        draft.write_text(json.dumps(tables), "utf-8")
+
+
+def _parsed(name: str, content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except ValueError as error:
+        raise ValueError(f"its {name} is not JSON ({error}). ConvLab's archives have it as JSON.") from error
 
 
 def _read_members(archive: Path) -> dict[str, bytes]:
