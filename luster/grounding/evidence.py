@@ -123,4 +123,4 @@ class Evidence:
 
     def matches(self, stated: Slots, instead: bool = False) -> list[Entity]:
         """The rows that meet the state, amended by (or `instead` of it, only) some stated constraints."""
-        return self.venues.query(self.domain, stated if instead else self.slots | stated)
+        return self.venues.search(self.domain, stated if instead else self.slots | stated)

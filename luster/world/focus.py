@@ -80,14 +80,14 @@ def choose(
     another = _wants_another(conversation, history)
     wishes = {slot: value for slot, value in slots.items() if slot != "name"}
     if slots.get("name", DONTCARE) != DONTCARE:
-        named = venues.query(domain, {"name": slots["name"]})
+        named = venues.search(domain, {"name": slots["name"]})
         if not named:
             return 0, None
         if len(named) > 1:
             wishes = slots
         elif not another and not _outgrown(named[0], wishes, conversation, history):
             return 1, named[0]
-    matches = venues.query(domain, wishes)
+    matches = venues.search(domain, wishes)
     if another:
         return len(matches), _unseen(matches, history)
     return len(matches), _current(matches, history) or next(iter(matches), None)

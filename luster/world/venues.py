@@ -91,13 +91,17 @@ class Venues:
         times = [(slot, value) for slot, value in wanted.items() if slot in TIME_SLOTS]
         return [row for row in self._having(domain, exact) if all(fits(row, *time) for time in times)]
 
+    def search(self, domain: str, slots: Slots) -> list[Entity]:
+        """A query for a user, to whom part of a name means all that have it: "Pizza Hut" has three branches."""
+        name = slots.get("name", DONTCARE)
+        if name == DONTCARE or self.query(domain, {"name": name}):
+            return self.query(domain, slots)
+        return [row for row in self.query(domain, slots | {"name": ""}) if is_part_of(name, row["name"])]
+
     def _rows_having(self, domain: str, exact: tuple[tuple[str, str], ...]) -> list[Entity]:
         if not exact:
             return self._rows[domain]
-        rows, (slot, value) = self._having(domain, exact[:-1]), exact[-1]
-        if slot == "name" and value != DONTCARE and value not in self.values(domain, slot):
-            return [row for row in rows if is_part_of(value, row[slot])]  # "Pizza Hut" has three branches
-        return [row for row in rows if fits(row, slot, value)]
+        return [row for row in self._having(domain, exact[:-1]) if fits(row, *exact[-1])]
 
     def _values(self, domain: str, slot: str) -> list[str]:
         """The ontology's candidates for a slot, or else every value that the table has for it."""
