@@ -92,7 +92,7 @@ class Venues:
         return [row for row in self._having(domain, exact) if all(fits(row, *time) for time in times)]
 
     def search(self, domain: str, slots: Slots) -> list[Entity]:
-        """A query for a user, to whom part of a name means all that have it: "Pizza Hut" has three branches."""
+        """A query in which part of a name finds all that have it: "Pizza Hut" has three branches."""
         name = slots.get("name", DONTCARE)
         if name == DONTCARE or self.query(domain, {"name": name}):
             return self.query(domain, slots)
