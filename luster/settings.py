@@ -11,6 +11,7 @@ import tomlkit
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from luster.atomic import replacing
 from luster.home import home
 from luster.types import LusterError
 
@@ -102,5 +103,5 @@ def _editing(section: str) -> Iterator[Any]:
         yield document[section]
         if len(content := document.as_string().encode()) > MAX_BYTES:
             raise LusterError(f"That would take {path} over its limit of {MAX_BYTES:,} bytes.")
-        (partial := path.with_suffix(".partial")).write_bytes(content)
-        partial.replace(path)
+        with replacing(path) as draft:
+            draft.write_bytes(content)

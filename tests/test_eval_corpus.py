@@ -6,8 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from luster.cli import main
-from luster.evaluation.corpus import evaluate_corpus
+from luster.evaluation.corpus import measure, predict
 from luster.types import Act, Dialogue, Exchange, LusterError, Turn, Update
+from luster.world.venues import load_venues
 
 HOTEL = {"type": "guest house", "area": "north|east"}
 LABELS = [
@@ -45,6 +46,10 @@ class Recorded:
             yield Update(position, Turn(response="Half a sent"))
             failed = isinstance(turn, LusterError)
             yield Update(position, Turn() if failed else turn, True, turn if failed else None)
+
+
+def evaluate_corpus(system, dialogues):
+    return measure(load_venues(), predict(system, dialogues))
 
 
 def with_states(*states):
@@ -91,6 +96,13 @@ def test_parts_that_a_system_lacks_are_null():
     assert measured == {"dialogues", "turns", "unanswered", "bleu"}
 
 
+def test_labels_that_a_corpus_lacks_are_null_and_not_wrong():
+    felt = tuple(Exchange("Hello", Turn(label.emotion, response=label.response)) for label in LABELS)
+    result = evaluate_corpus(Recorded(*LABELS), [replace(DIALOGUE, exchanges=felt)])
+    accuracies = [value for name, value in result.items() if name.endswith("accuracy")]
+    assert (accuracies, result["emotion_macro_f1"]) == ([None] * 3, 1)
+
+
 def test_concept_error_is_given_for_the_response_and_for_the_draft():
     acts = (Act("inform", "hotel", "phone", "01223353888"), Act("inform", "hotel", "area", "north"))
     right = Turn(
@@ -130,4 +142,9 @@ def test_the_command_runs_a_model_and_writes_each_turn(tiny_checkpoint, tmp_path
     [line] = map(json.loads, (tmp_path / "turns.jsonl").read_text().splitlines())
     assert (line["user"], line["label"]["response"]) == ("A cheap hotel.", "How many stars?")
     assert result["joint_goal_accuracy"] == (not line["state_mistakes"])
-    assert "joint goal accuracy" in CliRunner().invoke(main, arguments).stdout
+    shown = CliRunner().invoke(main, arguments)
+    assert "joint goal accuracy" in shown.stdout and "no emotion labels" in shown.stderr
+
+    failed = CliRunner().invoke(main, [*arguments, "--split", "test", "--turns", tmp_path / "turns.jsonl"])
+    assert failed.exit_code == 1
+    assert json.loads((tmp_path / "turns.jsonl").read_text()) == line

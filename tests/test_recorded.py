@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from luster.cli import main
-from luster.corpus.unified import read_unified
+from luster.corpus.reading import read_corpus
 from luster.evaluation.overlap import overlap
 from luster.recorded import files
 from luster.recorded.neutral import neutral
@@ -26,7 +26,7 @@ def record(fresh_home, tmp_path, tiny_corpus):
     """Imports a file that answers the first test dialogues."""
 
     def run(name, reply, dialogues=3):
-        chosen = read_unified(tiny_corpus, "test")[:dialogues]
+        chosen = read_corpus(tiny_corpus, "test")[0][:dialogues]
         content = {f"{d.id}.JSON": [{"response": reply(x), "state": {}} for x in d.exchanges] for d in chosen}
         (file := tmp_path / f"{name}.json").write_text(json.dumps(content), "utf-8-sig")
         return luster("recorded", "import", file)
@@ -115,7 +115,7 @@ def test_importing_again_changes_nothing_and_other_replies_need_force(record):
     first = record("mine", lambda exchange: "hello")
     assert record("mine", lambda exchange: "hello").stdout == first.stdout
     assert "--force" in record("mine", lambda exchange: "bye").stderr
-    assert "A system is called" in record("luster-base", lambda exchange: "bye").stderr
+    assert "system called luster-base" in record("luster-base", lambda exchange: "bye").stderr
     assert [(x["name"], x["dialogues"]) for x in json.loads(luster("recorded", "list", "--json").stdout)] == [
         ("mine", 3)
     ]

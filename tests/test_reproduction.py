@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import zipfile
 from pkgutil import resolve_name
 
 import pytest
@@ -116,6 +117,27 @@ def test_a_finished_run_is_only_printed_and_other_settings_are_refused(results, 
     result, launched = reproduce("--rl-dialogues", "4")
     assert "paper-modular-base was made with other settings" in result.stderr
     assert not launched
+
+
+def test_a_corpus_with_no_emotions_gives_the_systems_that_need_none(
+    results, reproduce, tiny_corpus, tmp_path
+):
+    records = zipfile.Path(tiny_corpus, "data/dialogues.json").read_text()
+    (tmp_path / "dialogues.json").write_text(records.replace('"emotion"', '"other"'))
+    result, _ = reproduce("--data", str(tmp_path), "--dry-run")
+    trained = [line.rpartition("paper-")[2] for line in result.stdout.splitlines()]
+    assert trained == [
+        "luster-base",
+        "delex-base",
+        "chitchat",
+        "modular-base-sl",
+        "modular-base",
+        "simpleloop",
+    ]
+    assert "no emotion labels" in result.stderr and "left out: luster-base-emotion" in result.stderr
+    findings = luster_paper.measure("paper-", 2, {"fnctod", *luster_paper.EMOTIONAL})["findings"]
+    assert {row["verdict"] for row in findings if row["finding"] == "Emotion helps"} == {"not tested"}
+    assert findings[0] == results["findings"][0]
 
 
 @pytest.mark.parametrize(

@@ -13,13 +13,12 @@ from tokenizers import SentencePieceUnigramTokenizer
 from transformers import PreTrainedTokenizerFast, T5Config, T5ForConditionalGeneration
 
 from luster.cli import main
-from luster.corpus import sgd
 from luster.corpus.reading import read_corpus
 from luster.model import seq2seq, turn_format
 from luster.model.checkpoints import WEIGHTS, find_checkpoint
 from luster.reproduction import pipeline
 from luster.systems.registry import load_system
-from luster.types import Conversation, LusterError, Sampling, Turn, finished_turns
+from luster.types import Conversation, Sampling, Turn, finished_turns
 from trainers import replies, sl
 from trainers.policies import open_policy
 from trainers.ppo import PPO
@@ -218,38 +217,3 @@ def test_only_a_seq2seq_system_learns_from_sgd_and_from_a_seq2seq_parent(results
 
     assert "only --kind seq2seq can learn" in refusal("--no-emotion")
     assert "wrong sort of backbone" in refusal("--from", "paper-ugro-sl", "--kind", "chitchat")
-
-
-def test_sgd_is_the_same_zipped_or_unpacked(tiny_sgd, tmp_path):
-    shutil.unpack_archive(tiny_sgd, tmp_path)
-    (file := tmp_path / "master/test/dialogues_001.json").write_text(file.read_text(), "utf-8-sig")
-    [dialogues] = read_corpus(tiny_sgd, "test")
-    assert {each.user: each.turn.response for d in dialogues for each in d.exchanges} == ANSWERS
-    assert [(each.id, each.split) for each in dialogues] == [("1_00000", "test"), ("1_00001", "test")]
-    assert read_corpus(tmp_path, "test") == read_corpus(file.parent, "test") == [dialogues]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("[{", "test/dialogues_002.json in .* cannot be read: Expecting"),
-        ([{"dialogue_id": "7"}], "0.turns: Field required"),
-        (
-            [sgd_record(7, "a", "b") | {"turns": sgd_record(7, "a", "b")["turns"][::-1]}],
-            "1_00007, USER and SYSTEM",
-        ),
-        ([], r"no dialogues in test/dialogues_\*.json"),
-        (" " * (10**6 + 1), "over the limit of 1 MB"),
-    ],
-    ids=range(5),
-)
-def test_a_damaged_sgd_file_is_named(content, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr(sgd, "MAX_FILE_MEGABYTES", 1)
-    with pytest.raises(LusterError, match=cause):
-        read_corpus(sgd_archive(tmp_path / "sgd.zip", {"test/dialogues_002.json": content}), "test")
-
-
-def test_the_real_sgd(test_data):
-    [dialogues] = read_corpus(test_data / "sgd.zip", "test")
-    assert len(dialogues) == 128
-    assert dialogues[0].exchanges[0].turn.response.startswith("Any preference")

@@ -1,16 +1,18 @@
 """`luster eval`: measures on a corpus, with the simulated user, and on recorded dialogues."""
 
-import json
 from collections import Counter
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, TextIO
+from typing import Any, BinaryIO, Literal
 
 import click
 
+from luster.atomic import replacing
 from luster.cli import json_option, print_json, print_table, print_tables
+from luster.cli.corpus import data_option
 from luster.cli.judging import MOST_DIALOGUES, agreement, compare, goals_option, satisfaction
 from luster.cli.recorded import replies
-from luster.types import LusterError, Sampling
+from luster.cli.result_files import RESULT_FILE, write_lines
+from luster.types import Sampling
 
 _VERDICTS = ("complete", "success", "strict", "verified")
 
@@ -27,19 +29,12 @@ def command() -> None:
 
 @command.command("corpus")
 @click.argument("system")
-@click.option(
-    "--data", required=True, type=click.Path(exists=True, path_type=Path), help="A ConvLab unified archive."
-)
+@data_option
 @click.option(
     "--split", type=click.Choice(["train", "validation", "test"]), default="test", show_default=True
 )
 @click.option("--limit", type=click.IntRange(1), help="Use only the split's first N dialogues.")
-@click.option(
-    "--turns",
-    "turns_file",
-    type=click.File("w", encoding="utf-8", lazy=False),
-    help="Write every turn beside its labels to this file, as JSON Lines.",
-)
+@click.option("--turns", type=RESULT_FILE, help="Write every turn beside its labels here, as JSON Lines.")
 @_no_repair
 @_paper_mode
 @json_option
@@ -48,22 +43,29 @@ def corpus(
     data: Path,
     split: str,
     limit: int | None,
-    turns_file: TextIO | None,
+    turns: Path | None,
     no_repair: bool,
     paper_mode: bool,
     as_json: bool,
 ) -> None:
     """Turn-level measures, given only the dialogues' text."""
-    from luster.corpus.unified import read_unified
+    from luster.corpus.labels import LABELS, labels_of, lacking
+    from luster.corpus.reading import read_corpus
+    from luster.systems.registry import find_system, load_system
+
+    find_system(system)  # a misspelt name is found before the corpus is read
+    [dialogues] = read_corpus(data, split)
+    known = labels_of(dialogues)
+    for label in LABELS:
+        if label not in known:
+            click.echo(lacking(data, label), err=True)
     from luster.evaluation.corpus import measure, predict, prediction_json
-    from luster.systems.registry import load_system
     from luster.world.venues import load_venues
 
-    dialogues, venues = read_unified(data, split)[:limit], load_venues()
-    loaded = load_system(system)
-    predictions = predict(loaded, dialogues, Sampling(repair=not no_repair, paper_mode=paper_mode))
-    if turns_file:
-        turns_file.writelines(json.dumps(prediction_json(venues, each)) + "\n" for each in predictions)
+    loaded, venues = load_system(system), load_venues()
+    predictions = predict(loaded, dialogues[:limit], Sampling(repair=not no_repair, paper_mode=paper_mode))
+    if turns:
+        write_lines(turns, (prediction_json(venues, each) for each in predictions))
     result = {"system": loaded.name, "checkpoint": loaded.checkpoint, "split": split}
     result |= measure(venues, predictions)
     if as_json:
@@ -89,7 +91,7 @@ def _shown(value: Any) -> str:
 @goals_option
 @click.option(
     "--report",
-    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    type=RESULT_FILE,
     help="Where to write the HTML report.  [default: under LUSTER_HOME]",
 )
 @click.option("--fresh", is_flag=True, help="Play again the dialogues that an earlier run kept.")
@@ -116,8 +118,6 @@ def simulate(
     from luster.evaluation.summary import summarise
     from luster.evaluation.tables import tables
 
-    if report and not report.parent.is_dir():
-        raise LusterError(f"The report cannot be written, because {report.parent} is not a folder.")
     sampling = Sampling(repair=not no_repair, paper_mode=paper_mode)
     settings = simulation.Settings(dialogues, seed, goals, sampling)
     # All are loaded first, so that a misspelt name is not found an hour into the run.
@@ -129,7 +129,8 @@ def simulate(
     else:
         print_tables(tables(summaries))
     report = report or default_path(runs)
-    report.write_text(render_report(runs, summaries), encoding="utf-8")
+    with replacing(report) as draft:
+        draft.write_text(render_report(runs, summaries), encoding="utf-8")
     click.echo(f"\nReport: {report}", err=True)
 
 

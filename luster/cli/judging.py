@@ -1,15 +1,15 @@
 """The commands of `luster eval` that use a judge, and the options that they share with the trainer."""
 
-import json
 import random
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TextIO
+from typing import Any, Literal
 
 import click
 
 from luster.cli import json_option, print_json, print_table
+from luster.cli.result_files import RESULT_FILE, write_lines
 from luster.judges import DEFAULT_BUDGET, DEFAULT_JUDGE, MOST_SHOTS, describe_budget, is_local, load_judge
 from luster.judges.types import Candidate, Contest, Judge
 from luster.types import LusterError
@@ -80,9 +80,8 @@ def _report(name: str, judge: Judge, result: dict[str, Any], as_json: bool) -> b
 @goals_option
 @click.option(
     "--verdicts",
-    "verdicts_file",
-    type=click.File("w", encoding="utf-8", lazy=False),
-    help="Write each goal's dialogues, verdicts and reasons to this file, as JSON Lines.",
+    type=RESULT_FILE,
+    help="Write each goal's dialogues, verdicts and reasons here, as JSON Lines.",
 )
 @json_option
 def compare(
@@ -93,7 +92,7 @@ def compare(
     dialogues: int,
     seed: int,
     goals: Literal["development", "evaluation"],
-    verdicts_file: TextIO | None,
+    verdicts: Path | None,
     as_json: bool,
 ) -> None:
     """Wins, ties and losses of one system against another, on the same goals, asked in both orders."""
@@ -111,13 +110,13 @@ def compare(
         goal = " ".join(sentence for sentences in goal_card(first.goal).values() for sentence in sentences)
         contests.append(Contest(goal, first.conversation.messages, second.conversation.messages))
     judged = judge_both_ways(loaded, contests)
-    if verdicts_file:
-        for (goal, *sides), (result, *verdicts) in zip(contests, judged, strict=True):
-            line: dict[str, Any] = {"goal": goal, "result": result, "a": sides[0], "b": sides[1]}
-            line |= {
-                order: v and v._asdict() for order, v in zip(("a_first", "b_first"), verdicts, strict=True)
-            }
-            print(json.dumps(line), file=verdicts_file)
+    if verdicts:
+        lines = (
+            {"goal": goal, "result": result, "a": first, "b": second}
+            | {"a_first": a_first and a_first._asdict(), "b_first": b_first and b_first._asdict()}
+            for (goal, first, second), (result, a_first, b_first) in zip(contests, judged, strict=True)
+        )
+        write_lines(verdicts, lines)
     summary = tally(judged)
     if not _report(judge, loaded, {"a": runs[0].checkpoint, "b": runs[1].checkpoint, **summary}, as_json):
         _print_tally(a, b, summary)

@@ -5,11 +5,11 @@ from pathlib import Path
 import click
 
 from luster.cli import json_option, print_json, print_table, print_tables
+from luster.cli.corpus import CORPUS, data_option
 from luster.cli.output import force_option, whole_file
 from luster.types import LusterError
 
 _systems = click.argument("systems", metavar="SYSTEM...", nargs=-1, required=True)
-_CORPUS = click.Path(exists=True, path_type=Path)
 
 
 @click.group("recorded")
@@ -23,14 +23,11 @@ def command() -> None:
 @force_option
 def import_(file: Path, name: str | None, force: bool) -> None:
     """Keep a file's replies under a name."""
-    from luster.model.checkpoints import require_free_name
     from luster.recorded.files import read_recording, recording_path
-    from luster.systems.registry import system_names
+    from luster.systems.registry import require_new_name
 
     name = file.stem.lower() if name is None else name
-    if name in system_names():
-        raise LusterError(f"A system is called {name}. Choose another --name.")
-    require_free_name(name)
+    require_new_name(name)
     recording, path = read_recording(file, name), recording_path(name)
     if force or not path.exists() or read_recording(path, name) != recording:
         with whole_file(path, force) as draft:
@@ -60,7 +57,7 @@ def list_(as_json: bool) -> None:
 
 @command.command()
 @_systems
-@click.option("--data", required=True, type=_CORPUS, help="MultiWOZ, as a ConvLab unified archive.")
+@data_option
 @click.option("--name", default="recorded", show_default=True, help="Of the new study.")
 @click.option("--turns", type=click.IntRange(1, 100), default=50, show_default=True, help="For each pair.")
 @click.option("--raters-per-item", type=click.IntRange(1, 100), default=5, show_default=True)
@@ -84,8 +81,8 @@ def study(
     "corpora",
     required=True,
     multiple=True,
-    type=_CORPUS,
-    help="A ConvLab unified archive, or Schema-Guided Dialogue. Repeatable.",
+    type=CORPUS,
+    help="A corpus: a path, or a name from `luster corpus list`. Repeatable.",
 )
 @click.option("--split", type=click.Choice(["validation", "test"]), default="test", show_default=True)
 @click.option("--limit", type=click.IntRange(1), help="Use only the first N dialogues of each corpus.")
@@ -102,7 +99,6 @@ def replies(
     contenders, work = find_contenders(systems), {}
     live = {name: each for name, each in contenders.items() if not isinstance(each, Recording)}
     for path in corpora:
-        click.echo(f"Reading {path}.", err=True)
         [dialogues] = read_corpus(path, split)
         # Recordings are of MultiWOZ, so systems alone meet on another corpus.
         able = contenders if is_of_this_world(dialogues) else live

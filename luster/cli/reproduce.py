@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from luster.cli import json_option, print_json, print_tables
-from luster.cli.judging import budget_option, judge_option, shots_option
+from luster.cli.corpus import CORPUS, data_option
+from luster.cli.judging import MOST_DIALOGUES, budget_option, judge_option, shots_option
 from luster.judges import describe_budget, load_judge
 from luster.reproduction.pipeline import Stage, run_stages
 from luster.types import LusterError
@@ -18,12 +19,7 @@ if TYPE_CHECKING:
     from luster.evaluation.tables import Table
 
 _OPTIONS = (
-    click.option(
-        "--data",
-        required=True,
-        type=click.Path(exists=True, path_type=Path),
-        help="A ConvLab unified archive.",
-    ),
+    data_option,
     click.option("--prefix", default="paper-", show_default=True, help="Of the checkpoints' names."),
     click.option("--backbone", help="A model's name or folder.  [default: the paper's]"),
     click.option(
@@ -71,7 +67,7 @@ def command() -> None:
 )
 @click.option(
     "--dialogues",
-    type=click.IntRange(1, 20_000),
+    type=click.IntRange(1, MOST_DIALOGUES),
     default=3000,
     show_default=True,
     help="To evaluate each system on.",
@@ -91,21 +87,29 @@ def luster(
     as_json: bool,
 ) -> None:
     """Train and evaluate the LUSTER paper's systems. Repeat the command to resume."""
+    from luster.corpus.labels import labels_of, lacking
+    from luster.corpus.reading import read_corpus
     from luster.reproduction import luster_paper
     from luster.systems.registry import problem_of
 
     if fnctod and (problem := problem_of(luster_paper.FNCTOD)):
         raise LusterError(problem)
+    [sample] = read_corpus(data, "validation", needs=("states", "acts"))
+    left_out = set() if fnctod else {luster_paper.FNCTOD}
+    if "emotions" not in labels_of(sample):
+        left_out |= set(luster_paper.EMOTIONAL)
+        names = ", ".join(luster_paper.EMOTIONAL)
+        click.echo(
+            f"{lacking(data, 'emotions')}\nThese learn from them, and are left out: {names}.", err=True
+        )
     stages = luster_paper.stages(data, prefix, backbone, rl_dialogues, sl, rl)
-    _reproduce(
-        stages, lambda: luster_paper.measure(prefix, dialogues, fnctod), luster_paper.tables, dry_run, as_json
-    )
+    stages = [stage for stage in stages if stage.name.removeprefix(prefix) not in left_out]
+    measure = partial(luster_paper.measure, prefix, dialogues, left_out)
+    _reproduce(stages, measure, luster_paper.tables, dry_run, as_json)
 
 
 @command.command("ugro")
-@click.option(
-    "--sgd", type=click.Path(exists=True, path_type=Path), help="Schema-Guided Dialogue, to train on too."
-)
+@click.option("--sgd", type=CORPUS, help="Schema-Guided Dialogue, to train on too.")
 @click.option(
     "--uss",
     multiple=True,

@@ -21,7 +21,7 @@ from luster.types import (
     Turn,
 )
 from luster.world.ontology import DOMAINS
-from luster.world.venues import Venues, load_venues
+from luster.world.venues import Venues
 
 
 class Prediction(NamedTuple):
@@ -31,12 +31,6 @@ class Prediction(NamedTuple):
     label: Turn
     turn: Turn  # empty if the system could not answer, and so wrong on every measure
     error: str = ""
-
-
-def evaluate_corpus(
-    system: System, dialogues: Sequence[Dialogue], sampling: Sampling = GREEDY
-) -> dict[str, Any]:
-    return measure(load_venues(), predict(system, dialogues, sampling))
 
 
 def predict(system: System, dialogues: Sequence[Dialogue], sampling: Sampling = GREEDY) -> list[Prediction]:
@@ -74,7 +68,8 @@ def measure(venues: Venues, predictions: Sequence[Prediction]) -> dict[str, Any]
     turns, labels = [p.turn for p in predictions], [p.label for p in predictions]
     mistakes = [state_mistakes(venues, p.label, p.turn) for p in predictions]
     active = [label.domain not in wrong for label, wrong in zip(labels, mistakes, strict=True)]
-    tracks = any(turn.state is not None for turn in turns)
+    tracks = all(any(turn.state is not None for turn in side) for side in (turns, labels))
+    has_domains = all(any(turn.domain for turn in side) for side in (turns, labels))
     emotion_f1, emotions = _f1(EMOTIONS, [(p.label.emotion, p.turn.emotion) for p in predictions])
     conduct_f1, conducts = _f1(CONDUCTS, [(p.label.conduct, p.turn.conduct) for p in predictions])
     return {
@@ -86,7 +81,7 @@ def measure(venues: Venues, predictions: Sequence[Prediction]) -> dict[str, Any]
             [right for right, label in zip(active, labels, strict=True) if tracks and label.domain in DOMAINS]
         ),
         "domain_accuracy": _share(
-            [p.turn.domain == p.label.domain for p in predictions] if any(t.domain for t in turns) else []
+            [p.turn.domain == p.label.domain for p in predictions] if has_domains else []
         ),
         "emotion_macro_f1": emotion_f1,
         "conduct_macro_f1": conduct_f1,
@@ -104,10 +99,12 @@ def bleu(replies: Sequence[str], references: Sequence[str]) -> float:
 
 def state_mistakes(venues: Venues, label: Turn, turn: Turn) -> dict[str, list[str]]:
     """The slots that are wrong, missing or spare, in each domain that has any."""
+    if label.state is None:
+        return {}
     if turn.state is None:
         return {domain: [] for domain in DOMAINS}
     wrong = {
-        domain: _wrong_slots(venues, domain, (label.state or {}).get(domain, {}), turn.state.get(domain, {}))
+        domain: _wrong_slots(venues, domain, label.state.get(domain, {}), turn.state.get(domain, {}))
         for domain in DOMAINS
     }
     return {domain: slots for domain, slots in wrong.items() if slots}

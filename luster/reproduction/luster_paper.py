@@ -1,6 +1,6 @@
 """The LUSTER paper: the systems of its Table 1, its Tables 2 and 3, and the findings of its section 5.1."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +14,11 @@ from luster.systems.registry import system_id
 from luster.types import Sampling, Turn
 
 FNCTOD = "fnctod"  # it has no training, and so no prefix
+# The stages that learn from emotion labels, or start from one that does.
+EMOTIONAL = (
+    *("luster-base-emotion", "delex-emotion", "modular-emotion-sl", "modular-emotion", "emoloop"),
+    *("luster-rl-sent", "luster-rl-succ", "luster"),
+)
 
 
 class Published(NamedTuple):
@@ -132,11 +137,11 @@ def _played(name: str, settings: Settings) -> Run:
         return _kept(name, settings)
 
 
-def measure(prefix: str, dialogues: int, with_fnctod: bool) -> dict[str, Any]:
+def measure(prefix: str, dialogues: int, left_out: Collection[str]) -> dict[str, Any]:
     """Each system's figures beside the published ones, and a verdict on each finding."""
     settings = Settings(dialogues, sampling=Sampling(paper_mode=True))
     names = {name: name if name == FNCTOD else prefix + name for name in PUBLISHED}
-    runs = {name: _played(names[name], settings) for name in PUBLISHED if with_fnctod or name != FNCTOD}
+    runs = {name: _played(names[name], settings) for name in PUBLISHED if name not in left_out}
     systems = {
         name: {
             "published": published._asdict(),
@@ -147,11 +152,12 @@ def measure(prefix: str, dialogues: int, with_fnctod: bool) -> dict[str, Any]:
     tests = {
         (first, second): summarise([runs[first], runs[second]], settings)[names[second]]["paired"]
         for first, second in dict.fromkeys(finding[1:3] for finding in _FINDINGS)
+        if first in runs and second in runs
     }
     findings = []
     for claim, first, second, what in _FINDINGS:
         published = getattr(PUBLISHED[second], what) - getattr(PUBLISHED[first], what)
-        test = tests[first, second][what]
+        test = tests.get((first, second), {}).get(what)
         compared = {"finding": claim, "system": second, "against": first, "measure": what}
         findings.append(
             compared | {"published": published, "measured": test, "verdict": verdict(published, test)}

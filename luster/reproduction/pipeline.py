@@ -11,7 +11,7 @@ from typing import NamedTuple
 import click
 
 from luster.home import home
-from luster.model.checkpoints import checkpoint_names, require_free_name
+from luster.model.checkpoints import checkpoint_names
 from luster.types import LusterError
 
 
@@ -30,9 +30,11 @@ class Stage(NamedTuple):
 
 def run_stages(stages: Sequence[Stage]) -> None:
     """Make the checkpoints that are missing. One that another command made is refused, before any work."""
+    from luster.systems.registry import require_new_name
+
     left = [stage for stage in stages if not _is_done(stage)]
     for stage in left:
-        require_free_name(stage.name)
+        require_new_name(stage.name)
     for stage in left:
         click.echo(f"\nStage {stages.index(stage) + 1} of {len(stages)}: {stage}", err=True)
         _record(stage).write_text(json.dumps(stage.arguments), "utf-8")

@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from luster.atomic import replacing
 from luster.corpus.reading import is_of_this_world, read_corpus
 from luster.evaluation import overlap
 from luster.evaluation.tables import Table, figure
@@ -81,8 +82,8 @@ def _kept(what: object, make: Callable[[], Json]) -> Json:
     file = home() / "reproductions" / "measured" / f"{sha256(repr(what).encode()).hexdigest()[:16]}.json"
     if not file.exists():
         file.parent.mkdir(parents=True, exist_ok=True)
-        (draft := file.with_suffix(".partial")).write_text(json.dumps(make()), "utf-8")
-        draft.replace(file)
+        with replacing(file) as draft:
+            draft.write_text(json.dumps(make()), "utf-8")
     return json.loads(file.read_bytes())
 
 

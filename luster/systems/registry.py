@@ -4,9 +4,10 @@ import threading
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from luster.settings import place_of, read_section
+from luster.settings import place_of, read_section, require_name
 from luster.systems.outside.entries import SECTION, Entries
 from luster.systems.recipe import Checkpoints, Recipe, Source
+from luster.systems.rules import RULES
 from luster.types import LusterError, System
 
 DEFAULT_SYSTEM = "luster-base-emotion"
@@ -22,6 +23,15 @@ class SystemInfo(NamedTuple):
 
 def system_names() -> list[str]:
     return list(dict.fromkeys(name for source in SOURCES for name in source.names()))
+
+
+def require_new_name(name: str) -> None:
+    """For a system that is about to be made. With another's name it would hide that one, or be hidden."""
+    require_name(name)
+    if taken := [other for other in (RULES, *system_names()) if other.lower() == name.lower()]:
+        raise LusterError(
+            f"A system called {taken[0]} exists, and none is ever overwritten. Choose another name."
+        )
 
 
 def list_systems() -> list[SystemInfo]:
