@@ -60,7 +60,13 @@ def write_rows(rows: Iterator[Json], form: str, file: TextIO) -> int:
     return sum(bool(file.write(json.dumps(row) + "\n")) for row in rows)
 
 
+def left_out_lines(skipped: Counter[str]) -> list[str]:
+    return [f"Left out, {what}: {count:,}." for what, count in skipped.items()]
+
+
 def _rows(comparison: Comparison, form: str, excluded: Exclusions, skipped: Counter[str]) -> Iterator[Json]:
+    if form in ("preference", "votes") and (others := sum(x.kind != "preference" for x in comparison.labels)):
+        skipped["ratings and other labels that are not votes"] += others
     if form in _TRL_ROWS:
         if not comparison.messages and comparison.labels:
             skipped["votes with no text"] += len(comparison.labels)

@@ -1,7 +1,5 @@
 """Import a file of feedback: all of it or none, and never the same thing twice."""
 
-import hashlib
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -16,10 +14,14 @@ from feedback_db import rules
 from feedback_db.formats import full, trl, uss, votes
 from feedback_db.formats.full import ComparisonEntry
 from feedback_db.formats.lines import Line, at_line, read_lines
+from feedback_db.recognising import Overlap, Recogniser
 from feedback_db.records import Author, Comparison, Reply, StoreError, UserMessage
 from feedback_db.rows import insert, insert_comparison, insert_message, insert_reply, read_comparisons
 from feedback_db.staging import replace, staging
-from feedback_db.store import Store, new_pseudonym
+from feedback_db.store import Store
+
+_HEAD_LINES = 30  # that are not blank: a table begins among these
+_EXPORTED = "rows that were exported from conversations which are stored here"
 
 Reader = Callable[[Iterable[Line], str, Counter[str]], Iterator[tuple[int, ComparisonEntry]]]
 
@@ -39,6 +41,7 @@ def import_file(
     path: Path,
     name: str | None = None,
     objection: Callable[[ComparisonEntry], str | None] = lambda entry: None,
+    overlap: Overlap = "ask",
 ) -> ImportReport:
     """Another tool's labels get the source "import:NAME", by default after the file.
 
@@ -48,18 +51,25 @@ def import_file(
     rules.require_author(Author(source))
     try:
         lines = read_lines(path)
-        head = list(islice(lines, votes.HEADER_WITHIN))
+        head = list(islice(lines, _HEAD_LINES))
         form, read = _format_of(head)
         report = ImportReport(form)
         with staging(store) as staged, store.connections.reading() as stored:
-            merger = _Merger(stored, staged, report)
+            merger, recogniser = _Merger(stored, staged, report), Recogniser(stored, staged, overlap)
             for number, entry in read(chain(head, lines), source, report.skipped):
                 with at_line(number):
                     entry.require_coherent()
                     if reason := objection(entry):
                         report.skipped[reason] += 1
-                    else:
+                    elif form == "full":
+                        merger.merge(entry)
+                    elif entry.key and recogniser.is_stored(entry.key):
+                        report.skipped[_EXPORTED] += 1
+                    elif recogniser.is_new(entry, number):
                         merger.add(entry)
+                    else:
+                        report.already_there += 1
+            recogniser.require_certainty()
     except StoreError as error:
         raise StoreError(f"Nothing was imported from {path.name}: {error}") from error
     report.skipped = +report.skipped
@@ -70,18 +80,28 @@ def _format_of(head: list[Line]) -> tuple[str, Reader]:
     if not head:
         raise StoreError("the file is empty.")
     number, text = head[0]
-    if text.lstrip().startswith("{"):
-        # Inside a JSON string these quotes would be escaped, so only a key can match.
-        is_full = re.search(rf'[{{,]\s*"{full.VERSION_KEY}"\s*:', text)
-        return ("full", full.read) if is_full else ("trl", trl.read)
+    is_json = text.lstrip().startswith("{")
+
+    def has(key: str) -> bool:  # inside a JSON string these quotes would be escaped
+        return is_json and bool(re.search(rf'[{{,]\s*"{key}"\s*:', text))
+
+    if has(full.VERSION_KEY):
+        return "full", full.read
+    if (has("completion") and not has("chosen")) or re.match(r"\W*conversation\W+source\W+study\W", text):
+        raise StoreError(
+            f"line {number}: the formats kto, sft, csv and turns are for other tools, and are not read back. "
+            "Export with --format full, which loses nothing."
+        )
+    if is_json:
+        return "trl", trl.read
     header = votes.find_header(head)
-    if re.match(r'\s*"?(USER|SYSTEM)\b', text, re.IGNORECASE) and not (header and "winner" in header.places):
-        return "uss", uss.read
+    if (delimiter := uss.find_delimiter(head)) and not (header and "winner" in header.places):
+        return "uss", partial(uss.read, delimiter)
     if header:
         return "votes", partial(votes.read, header)
     raise StoreError(
         f"line {number}: expected a JSON object on each line (trl's preference pairs, or a full export), "
-        "a CSV header with left, right and winner, or a USS line that starts with USER or SYSTEM, "
+        "a CSV header with left, right and winner, or a USS line that starts with USER or SYSTEM and a tab, "
         f"but it starts with {text[:30]!r}."
     )
 
@@ -91,46 +111,33 @@ class _Merger:
 
     def __init__(self, stored: Database, staged: Database, report: ImportReport) -> None:
         self.stored, self.staged, self.report = stored, staged, report
-        self._repeats: Counter[str] = Counter()
         self._versions: dict[str, str] = {}  # when each key of the file was changed
-        self._pseudonyms: dict[str, str] = {}  # by the file's own name for a worker
         self._authors: set[Author] = set()
 
     def add(self, entry: ComparisonEntry) -> None:
-        if self.report.format == "votes" and entry.rater:
-            entry.rater = entry.labels[0].rater = self._pseudonym(entry.rater)
-        if self.report.format != "full":
-            digest = _digest(entry)
-            self._repeats[digest] += 1  # a line that is repeated within one file is another vote
-            entry.key = f"{digest}-{self._repeats[digest]}"
-        elif entry.key in self._versions:
+        self.report.added += 1
+        self._stage_raters(entry)
+        self._stage_labels(self._stage_conversation(entry, None), entry, {})
+
+    def merge(self, entry: ComparisonEntry) -> None:
+        """A comparison of a full export, which may be stored already, as it is or in another version."""
+        if entry.key in self._versions:
             if self._versions[entry.key] != entry.changed_at:
                 raise StoreError("an earlier line has another version of it. Import one export at a time.")
             self.report.already_there += 1
             return
         self._versions[entry.key] = entry.changed_at
+        if not (old := next(read_comparisons(self.stored, "key = ?", [entry.key]), None)):
+            return self.add(entry)
         self._stage_raters(entry)
-        old = next(read_comparisons(self.stored, "key = ?", [entry.key]), None)
-        if old and self.report.format == "full":
-            before = ComparisonEntry.of(old)
-            if (entry := before.merged_with(entry)) != before:
-                self.report.updated += 1
-                # A label that was here keeps its id, which checkpoints record.
-                ids = {new.model_dump_json(): x.id for new, x in zip(before.labels, old.labels, strict=True)}
-                return self._stage_labels(self._stage_conversation(entry, old), entry, ids)
-        if old:
+        before = ComparisonEntry.of(old)
+        if (entry := before.merged_with(entry)) == before:
             self.report.already_there += 1
-        else:
-            self.report.added += 1
-            self._stage_labels(self._stage_conversation(entry, None), entry, {})
-
-    def _pseudonym(self, worker: str) -> str:
-        if worker.lower() not in self._pseudonyms:
-            lookup = "SELECT pseudonym FROM raters WHERE participant = :worker OR pseudonym = :worker"
-            [pseudonym] = self.stored.execute(lookup, {"worker": worker}).fetchone() or [new_pseudonym()]
-            insert(self.staged, "raters", pseudonym=pseudonym, participant=worker)
-            self._pseudonyms[worker.lower()] = pseudonym
-        return self._pseudonyms[worker.lower()]
+            return
+        self.report.updated += 1
+        # A label that was here keeps its id, which checkpoints record.
+        ids = {new.model_dump_json(): x.id for new, x in zip(before.labels, old.labels, strict=True)}
+        self._stage_labels(self._stage_conversation(entry, old), entry, ids)
 
     def _stage_raters(self, entry: ComparisonEntry) -> None:
         authors = {Author(entry.source, entry.rater), *(Author(x.source, x.rater) for x in entry.labels)}
@@ -168,12 +175,3 @@ class _Merger:
             insert(self.staged, "labels", id=kept, **about, **label.model_dump(exclude={"message"}))
             if not kept:
                 self.report.labels[label.source] += 1
-
-
-def _digest(entry: ComparisonEntry) -> str:
-    """Of what was said and judged, so that the file's name, order and spacing do not matter."""
-    messages = [(sent.text, [reply.turn for reply in sent.replies.values()]) for sent in entry.messages]
-    labels = [(label.message, label.value, label.rater) for label in entry.labels]
-    systems = [entry.system_a.casefold(), entry.system_b.casefold()]
-    content = [systems, entry.settings, entry.opening, messages, labels]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:32]

@@ -41,7 +41,7 @@ class Frames(NamedTuple):
     labels: pd.DataFrame  # `message` is 0 for a label on a whole dialogue
     conversations: pd.DataFrame  # those that are labelled; this and the next two are in the order of `id`
     messages: pd.DataFrame  # `felt` and `outcome` are a simulated user's
-    replies: pd.DataFrame  # `passed` is missing until the referee has been asked, and -1 if it could not say
+    replies: pd.DataFrame  # `passed` is missing until the referee has been asked
     left_out: int  # labels of void comparisons and excluded raters
 
 

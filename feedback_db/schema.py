@@ -61,7 +61,6 @@ CREATE TABLE replies (
     created_at TEXT NOT NULL,
     UNIQUE (message_id, side)
 );
-CREATE INDEX replies_by_checkpoint ON replies (checkpoint);
 CREATE TABLE labels (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     comparison_id INTEGER NOT NULL REFERENCES comparisons ON DELETE CASCADE,
@@ -125,7 +124,6 @@ CREATE TABLE enrolments (
 );
 CREATE INDEX enrolments_by_rater ON enrolments (rater);
 CREATE TABLE assignments (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
     study TEXT NOT NULL,
     rater TEXT NOT NULL,
     position INTEGER NOT NULL,
@@ -133,7 +131,7 @@ CREATE TABLE assignments (
     outcome TEXT CHECK (outcome IN ('done', 'void', 'passed', 'failed')),
     issued_at TEXT NOT NULL,
     finished_at TEXT,
-    UNIQUE (study, rater, position),
+    PRIMARY KEY (study, rater, position),
     FOREIGN KEY (study, rater) REFERENCES enrolments ON DELETE CASCADE
 );
 CREATE INDEX assignments_by_comparison ON assignments (comparison_id);
@@ -173,7 +171,7 @@ CREATE TABLE judge_answers (
 ) WITHOUT ROWID;
 CREATE TABLE verdicts (
     reply_id INTEGER PRIMARY KEY REFERENCES replies ON DELETE CASCADE,
-    passed INTEGER NOT NULL
+    passed INTEGER NOT NULL CHECK (passed IN (0, 1))
 );
 CREATE VIEW counted_labels AS
     SELECT labels.*, mode, system_a, system_b

@@ -56,6 +56,8 @@ def _briefly(db: Database) -> Iterator[None]:
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
             raise
+        if time.monotonic() <= deadline:  # Ctrl-C struck the handler, whose exceptions sqlite3 swallows
+            raise KeyboardInterrupt from error
         raise StoreError(
             f"storing it would keep the app from saving for over {LOCK_SECONDS:g} seconds. Split the file."
         ) from error

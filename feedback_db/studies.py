@@ -173,6 +173,17 @@ class Studies:
         sql = "SELECT void, count(*) FROM comparisons WHERE study = ? AND void IS NOT NULL GROUP BY void"
         return dict(self._read(sql, study))
 
+    def origins(self) -> list[str]:
+        """The studies and sources that hold conversations, and the kinds of those sources."""
+        rows = self._read("SELECT DISTINCT study, source FROM comparisons")
+        return sorted(
+            {name for study, source in rows for name in (study, source, source.partition(":")[0]) if name}
+        )
+
+    def held_by(self, author: Author) -> set[int]:
+        """The ids of the comparisons in which they were the user."""
+        return {row[0] for row in self._read("SELECT id FROM comparisons WHERE rater = ?", author.rater)}
+
     def conversations(self, origins: Sequence[str], most_messages: int) -> list[int]:
         """The answered comparisons of these studies or sources, without void ones or excluded raters'."""
         rows = self._read(

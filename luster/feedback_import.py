@@ -3,15 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 from pydantic import TypeAdapter
-from tqdm import tqdm
 
 from feedback_db import Store, StoreError
+from feedback_db.exporting import left_out_lines
 from feedback_db.formats.full import ComparisonEntry, LabelEntry
 from feedback_db.importing import ImportReport, import_file
-from luster.corpus.unified import read_unified
+from feedback_db.recognising import Overlap
+from luster.corpus.reading import read_corpus
+from luster.progress import progress
 from luster.types import CONDUCTS, EMOTIONS, Turn
 
 HELD_OUT = "dialogues of the corpus's validation and test splits"
@@ -20,13 +23,13 @@ _WORDS = {"felt": EMOTIONS, "emotion": EMOTIONS, "conduct": CONDUCTS}
 
 
 def import_feedback(
-    store: Store, path: Path, name: str | None = None, corpus: Path | None = None
+    store: Store, path: Path, name: str | None = None, corpus: Path | None = None, overlap: Overlap = "ask"
 ) -> ImportReport:
-    """With a unified `corpus` archive, leave out the dialogues that it keeps for validation and test."""
+    """With a `corpus`, leave out the dialogues that it keeps for validation and test."""
     held_out = _HeldOut(corpus) if corpus else None
 
     def objection(entry: ComparisonEntry) -> str | None:
-        progress.update()
+        bar.update()
         for message in entry.messages:
             for reply in message.replies.values():
                 _require_turn(reply.turn)
@@ -36,8 +39,17 @@ def import_feedback(
         asked += [message.text for message in entry.messages]
         return HELD_OUT if held_out and held_out.holds(asked) else None
 
-    with tqdm(desc="Reading", unit=" conversations", delay=2, leave=False, disable=None) as progress:
-        return import_file(store, path, name, objection)
+    with progress("Importing", " conversations") as bar:
+        return import_file(store, path, name, objection, overlap)
+
+
+def report_lines(report: ImportReport) -> list[str]:
+    return [
+        f"Conversations: {report.added:,} added, {report.updated:,} updated, "
+        f"{report.already_there:,} already there.",
+        *(f"New labels from {source}: {count:,}." for source, count in report.labels.items()),
+        *left_out_lines(report.skipped),
+    ]
 
 
 def _require_turn(fields: dict[str, object]) -> None:
@@ -60,7 +72,8 @@ class _HeldOut:
     """Releases of one corpus differ in case and punctuation, and USS has turns put in and cut off."""
 
     def __init__(self, corpus: Path) -> None:
-        dialogues = [dialogue for split in ("validation", "test") for dialogue in read_unified(corpus, split)]
+        with progress("Reading the corpus"):
+            dialogues = list(chain(*read_corpus(corpus, "validation", "test")))
         self._sizes = [len(dialogue.exchanges) for dialogue in dialogues]
         self._said_in: dict[str, list[int]] = {}
         for number, dialogue in enumerate(dialogues):

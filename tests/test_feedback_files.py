@@ -1,11 +1,14 @@
+import csv
+import io
 import json
 import math
+from unittest.mock import ANY
 
 import pytest
 from click.testing import CliRunner
 
 from feedback_db import SIMULATOR, Author
-from feedback_db.formats import lines
+from feedback_db.formats import lines, uss
 from luster.cli import main
 from luster.feedback import open_store
 from luster.types import Turn
@@ -23,6 +26,12 @@ USER\tOVERALL\t\t2,2
 """
 
 
+def as_csv(delimiter):
+    rows = [line.split("\t") for line in USS.splitlines()]
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([*rows, [""] * 4])
+    return text.getvalue()
+
+
 def user(text):
     return {"role": "user", "content": text}
 
@@ -34,6 +43,7 @@ def assistant(text):
 PROMPT = [{"role": "system", "content": "Be kind."}, user("hi"), assistant("Hello."), user("A café?")]
 PAIR = {"prompt": PROMPT, "chosen": [assistant("Try Uno.")], "rejected": [assistant("No.")]}
 IMPLICIT = {"chosen": PROMPT + PAIR["chosen"], "rejected": PROMPT + PAIR["rejected"]}
+ORIGIN = {"source": "import:sample", "conversation": ANY}
 
 
 def feedback(*arguments):
@@ -97,12 +107,14 @@ def rated(fresh_home):
         USS.replace("\t\t\n", "\n").strip(),
         USS.replace("\nSYSTEM", "\n \t\nSYSTEM").replace("USER", "User"),
         USS.replace('A café, somewhere "cheap"', '"A café, somewhere ""cheap"""').replace("1,2", '"1, 2"'),
+        "User study;;;\n\nRole;Text;Act;Ratings\n" + as_csv(";").replace("OVERALL", "Overall"),
+        as_csv(","),
     ],
-    ids=["clean", "windows", "trimmed", "spaced", "spreadsheet"],
+    ids=["clean", "windows", "trimmed", "spaced", "spreadsheet", "semicolons", "commas"],
 )
 def test_a_uss_rating_judges_the_reply_before_it_without_seeing_the_reaction(load, saved):
     report = load(saved, "--name", "uss")
-    assert report["labels"] == {"import:uss": 6} and list(report["skipped"].values()) == [3]
+    assert report["labels"] == {"import:uss": 6} and report["skipped"][uss.UNANCHORED] == 3
     found = [
         ([said.content for said in r.answers[-1].context.utterances], r.answers[-1].reply.response, r.score)
         for r in open_store().snapshot(["import:uss"]).ratings
@@ -118,13 +130,30 @@ def test_a_uss_rating_judges_the_reply_before_it_without_seeing_the_reaction(loa
 )
 def test_explicit_and_implicit_prompts_give_the_same_pair(load, row):
     assert load([row])["labels"] == {"import:sample": 1}
-    assert exported() == [PAIR | {"source": "import:sample"}]
+    assert exported() == [PAIR | ORIGIN]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"prompt": "A café?", "chosen": " Try Uno.", "rejected": " No."},
+        PAIR | {"prompt": "A café?"},
+        {
+            "Prompt": [{"Role": "User", "Content": "A café?"}],
+            "CHOSEN": "Try Uno.",
+            "rejected": PAIR["rejected"],
+        },
+    ],
+)
+def test_a_pair_may_be_plain_text_or_in_capitals(load, row):
+    load([row])
+    assert exported() == [PAIR | {"prompt": [user("A café?")]} | ORIGIN]
 
 
 def test_a_pair_of_longer_dialogues_comes_back_as_it_went_in(load):
     row = PAIR | {"chosen": [assistant("Where?"), user("North"), assistant("Try Uno.")]}
     load([row])
-    assert exported() == [row | {"source": "import:sample"}]
+    assert exported() == [row | ORIGIN]
 
 
 def test_importing_again_adds_only_what_is_new(load):
@@ -142,10 +171,10 @@ def test_importing_again_adds_only_what_is_new(load):
         (json.dumps([PAIR]), "line 1: expected a JSON object on each line"),
         (json.dumps(PAIR) + '\n\n{"chosen": [', "line 3: it is not one whole JSON object"),
         ([PAIR, {"prompt": PROMPT, "chosen": PAIR["chosen"]}], "line 2: rejected: Field required"),
-        ([PAIR, PAIR | {"chosen": "text"}], "line 2: chosen: Input should be a valid array, not 'text'"),
+        ([PAIR, PAIR | {"chosen": 3}], "line 2: chosen: Input should be a valid array, not 3"),
         ([PAIR, PAIR | {"prompt": [{"role": "bot", "content": ""}]}], "line 2: prompt.0.role"),
         (
-            [PAIR, PAIR | {"prompt": "A café?"}],
+            [PAIR, PAIR | {"prompt": None}],
             "line 2: chosen and rejected must answer the same user message",
         ),
         ([PAIR, PAIR | {"prompt": [user(" ")]}], "line 2: A user message is empty"),
@@ -154,6 +183,9 @@ def test_importing_again_adds_only_what_is_new(load):
         (USS + USS.replace("1,2", "1,7"), "line 13: ratings are numbers from 1 to 5"),
         (USS + "\nUSER\tcut\t\t3", "line 10: the dialogue that starts on line 10 ends with no OVERALL"),
         (USS.replace("USER\tOVERALL\t\t2,2\n", "") + USS, "line 8: it is blank"),
+        (USS.replace("USER\tA", "USR\tA"), "line 2: the role is USER or SYSTEM, not 'USR'"),
+        (USS.replace("is useless", "is\tuseless"), "line 5: it has 5 cells"),
+        (as_csv(",").replace('"3,3,4"', "3,3,4"), "line 2: it has 6 cells"),
         (USS.replace("\t\t1,2", "\t1,2"), "line 5: expected role, text, act and ratings"),
     ],
 )
@@ -232,6 +264,18 @@ def test_preference_rows_are_the_votes_with_a_winner(rated):
     assert rows[2]["prompt"] == [user("first")]
 
 
+@pytest.mark.parametrize("form", ["preference", "votes", "kto", "sft", "csv", "turns"])
+def test_an_export_that_comes_back_is_never_counted_twice(rated, load, form):
+    before, written = feedback("summary").stdout, feedback("export", "--format", form)
+    told = load(written.stdout)
+    if form in ("preference", "votes"):
+        assert "not votes: 3." in written.stderr and "--format full keeps everything" in written.stderr
+        assert list(told["skipped"].values()) == [3 if form == "preference" else 6]
+    else:
+        assert "Export with --format full" in told
+    assert feedback("summary").stdout == before
+
+
 def test_the_most_direct_label_decides_whether_a_reply_is_good(rated):
     def verdicts(*options):
         return {row["completion"][0]["content"]: row.get("label") for row in exported("--format", *options)}
@@ -247,6 +291,8 @@ def test_export_explains_an_empty_result_and_keeps_an_existing_file(load, tmp_pa
     path = tmp_path / "out.jsonl"
     assert "nothing to export in the preference format" in feedback("export", "-o", path).stderr
     assert "Sources with labels: import:sample" in feedback("export", "--source", "people").stderr
+    assert "one of csv, turns, votes" in feedback("export", "-o", tmp_path / "out.csv").stderr
+    assert "the database itself" in feedback("export", "-o", open_store().connections.path, "--force").stderr
     assert not path.exists()
     path.write_text("mine")
     assert feedback("export", "--format", "kto", "-o", path).exit_code == 1 and path.read_text() == "mine"

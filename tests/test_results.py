@@ -133,6 +133,15 @@ def test_success_and_emotion_come_from_the_sources_own_finished_chats(store):
         assert found.emotions[["turn", "messages", "sentiment"]].values.tolist() == [[1, 3, sentiment]] * 2
 
 
+def test_a_chat_that_could_not_be_refereed_is_tried_again(store, monkeypatch):
+    store.prefer_overall(*chat(store, "ann", goal=GOAL.to_json())[:2], "a")
+    with monkeypatch.context() as offline:
+        offline.setattr("luster.arena.checklist.verdicts", lambda comparison: {})
+        referee_chats(report(store).evidence)
+    referee_chats(report(store).evidence)
+    assert means(report(store), "Refereed success") == {"x": (0, 1), "y": (0, 1)}
+
+
 def test_one_name_with_two_checkpoints_is_two_systems(store):
     for version in "12":
         store.prefer_overall(*chat(store, "ann", checkpoints=(f"x@{version}", "y@1"))[:2], "a")
@@ -284,7 +293,7 @@ def test_study_labels_corrections_and_exclusions_survive_export_and_import(store
     assert "line 1: emotion is one of" in luster("feedback", "import", after).stderr
 
 
-def test_exports_and_downloads_keep_text_as_text(store, tmp_path):
+def test_exports_and_downloads_keep_text_as_text(store, tmp_path, monkeypatch):
     names = ("=cmd|' /C calc'!A0", "[b]_$\\frac$<i>")
     for number in range(12):
         author, _, message = chat(store, f"rater {number}", "pick", names, ("@SUM(1)", "x;-1"), " +1")
@@ -303,8 +312,9 @@ def test_exports_and_downloads_keep_text_as_text(store, tmp_path):
         write_file(found, "emotion.pdf", tmp_path / "none.pdf")
 
     luster("feedback", "export", "--format", "votes", "-o", tmp_path / "again.csv")
+    monkeypatch.setenv("LUSTER_HOME", str(tmp_path / "elsewhere"))
     luster("feedback", "import", tmp_path / "again.csv")
-    assert report(store, source="import").standings == found.standings
+    assert report(open_store()).standings == found.standings
 
 
 def test_the_pages_show_text_as_text_and_serve_their_downloads(store):
@@ -334,3 +344,8 @@ def test_the_pages_show_text_as_text_and_serve_their_downloads(store):
     with TestClient(app) as client:
         assert client.get("/results/wins.png?source=human").content.startswith(b"\x89PNG")
         assert len(client.get(f"/data/export/csv?rater={held[0].rater}").text.splitlines()) == 3
+        votes = "Left;Right;Winner\r\nx;y;left\r\n".encode("utf-8-sig")
+        told = [client.post("/data/import?name=my votes.csv", content=votes).json()["told"] for _ in "12"]
+        assert "import:my votes: 1." in told[0] and "0 added, 0 updated, 1 already there" in told[1]
+        for name in ("../votes.csv", "..", ""):
+            assert client.post("/data/import", params={"name": name}, content=votes).status_code == 422

@@ -260,6 +260,25 @@ def test_several_raters_label_one_item_blind_and_then_correct_it(lab):
     ] * 2
 
 
+def test_nobody_annotates_their_own_conversation(lab):
+    lab.open()
+    for name in ("ada", "bob"):
+        (author := lab.rater(name)).say(f"I am {name}")
+        author.finish()
+    second = {"mode": "annotation", "conversations": ["Pilot"], "raters_per_item": 1}
+    for name, other in (("ada", "bob"), ("bob", "ada")):  # the first seat holds the conversation of one
+        lab.open(f"for-{name}", **second)
+        assert lab.rater(name).state["rounds"][0]["text"] == f"I am {other}"
+    lab.open("both", raters=1, comparisons=2, **second)
+    assert (ada := lab.rater("ada")).finish()["code"] and not any("I am ada" in seen for seen in ada.traffic)
+    lab.open("taken", **second)
+    left = "bob" if lab.rater("cy").state["rounds"][0]["text"] == "I am ada" else "ada"
+    with pytest.raises(LusterError, match="your own"):
+        lab.rater(left)
+    with pytest.raises(LusterError, match="no study or source called pliot"):
+        lab.open("typo", **second | {"conversations": ["pilot", "pliot"]})
+
+
 def test_an_erased_conversation_is_skipped_with_credit(lab):
     lab.open(raters=1)
     lab.rater("author").finish()
@@ -297,12 +316,13 @@ def test_the_commands_take_a_study_from_a_file_to_its_approval_list(lab, tmp_pat
     def run(*words):
         return CliRunner().invoke(main, ["study", *map(str, words)])
 
-    (file := tmp_path / "pilot.toml").write_text('systems = ["hush-one", "hush-two"]\nraters = 9')
+    (file := tmp_path / "pilot.toml").write_text('\nsystems = ["nope", "hush-two"]')
+    assert "pilot.toml: line 2: systems: There is no system called 'nope'" in run("create", file).output
+    file.write_text('systems = ["Hush-One", "hush-two"]\nraters = 9')
     assert (
-        "(draft)" in run("create", file, "--raters", 1, "--comparisons", 1, "--set", "min_messages=1").output
+        "(draft)" in run("create", file, "--raters", 1, "--comparisons", 1, "--set", "Min-messages=1").output
     )
     assert "already a study" in run("create", file).output
-    assert "no system called 'nope'" in run("create", "x", "--system", "nope", "--system", "hush-one").output
     lab.systems[1].word = "Sure"
     assert "little to choose" in run("check", "pilot").output
     lab.systems[1].word, lab.systems[1].version = "Well", "hush2"

@@ -62,7 +62,7 @@ def test_settings_as_people_save_them(tmp_path):
         (b"\nratres = 2", "line 2: ratres: there is no such setting. The nearest is raters"),
         (b"raters = 0", "line 1: raters: .* greater than or equal to 1, not 0"),
         (b"raters = true", "line 1: raters"),
-        (b"raters = 1\nRaters = 2", "raters is set twice"),
+        (b"raters = 1\nRaters = 2", "line 2: raters: it is set twice"),
         (b'\nsystems = ["x", "x"]', "line 2: systems: name two or more"),
         (b'\nconsent = "caf\xe9"', "line 2: it is not UTF-8"),
         (b"#" * 100_001, "limit of 100,000 bytes"),

@@ -38,8 +38,8 @@ class ReplyEntry(_Entry):
 class MessageEntry(_Entry):
     thread: Thread = "shared"
     text: str
-    note: Json = {}
-    replies: dict[Side, ReplyEntry] = {}
+    note: Json = Field(default_factory=dict)
+    replies: dict[Side, ReplyEntry] = Field(default_factory=dict)
     continued: Side | None = None
     created_at: Moment = Field(default_factory=now)
 
@@ -71,7 +71,7 @@ class ExclusionEntry(_Entry):
 
 class ComparisonEntry(_Entry):
     luster_feedback: Literal[1] = 1
-    key: str
+    key: str  # from another format: empty, or that of the conversation which the row was exported from
     mode: Mode
     system_a: str = ""
     system_b: str = ""
@@ -79,15 +79,15 @@ class ComparisonEntry(_Entry):
     rater: str | None = None
     goal: Json | None = None
     seed: Integer = 0
-    settings: Json = {}
-    opening: list[tuple[Literal["system", "user", "assistant"], str]] = []
+    settings: Json = Field(default_factory=dict)
+    opening: list[tuple[Literal["system", "user", "assistant"], str]] = Field(default_factory=list)
     messages: list[MessageEntry]
     labels: list[LabelEntry]
     created_at: Moment = Field(default_factory=now)
     changed_at: Moment
     study: str | None = None
     void: str | None = None
-    exclusions: list[ExclusionEntry] = []  # of those who held or labelled it
+    exclusions: list[ExclusionEntry] = Field(default_factory=list)  # of those who held or labelled it
 
     @classmethod
     def of(cls, comparison: Comparison) -> Self:

@@ -86,6 +86,7 @@ def vote_rows(comparison: Comparison, skipped: Counter[str]) -> Iterator[Json]:
             "item": comparison.settings.get("item") or f"{comparison.key}/{numbers.get(label.message_id, 0)}",
             "source": label.source,
             "study": label.study,
+            "conversation": comparison.key,
         }
 
 

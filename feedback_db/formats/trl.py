@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 from statistics import fmean
-from typing import Annotated, Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, model_validator
 
 from feedback_db.formats.full import ComparisonEntry, LabelEntry, MessageEntry, ReplyEntry, answered
 from feedback_db.formats.lines import Line, at_line
@@ -29,22 +29,48 @@ class Chat(BaseModel):
 class _Pair(BaseModel):
     chosen: list[ChatMessage]
     rejected: list[ChatMessage]
-    # As in trl, a prompt that is plain text only repeats what the two conversations hold.
-    prompt: Annotated[
-        list[ChatMessage], BeforeValidator(lambda p: [] if isinstance(p, str | None) else p)
-    ] = []
+    prompt: list[ChatMessage] = []
+    plain_prompt: str = ""
+    conversation: Any = None  # its key, if the row was exported from here
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_messages(cls, row: Any) -> Any:
+        if not isinstance(row := _lowered(row), dict):
+            return row
+        if isinstance(row.get("prompt"), str | None):
+            row["plain_prompt"] = row.pop("prompt", None) or ""
+        for part in row.keys() & {"prompt", "chosen", "rejected"}:
+            if isinstance(row[part], list):
+                row[part] = list(map(_lowered, row[part]))
+            elif isinstance(row[part], str):
+                row[part] = [{"role": "assistant", "content": row[part].strip()}]
+        return row
+
+    def opening(self) -> list[ChatMessage]:
+        """What comes before both sides. Sides that are whole conversations already hold their prompt."""
+        if self.plain_prompt and all(message.role == "assistant" for message in self.chosen):
+            return [ChatMessage(role="user", content=self.plain_prompt)]
+        length = len(self.prompt)
+        return [] if self.prompt == self.chosen[:length] == self.rejected[:length] else self.prompt
+
+
+def _lowered(fields: Any) -> Any:
+    if not isinstance(fields, dict):
+        return fields
+    fields = {key.lower(): value for key, value in fields.items()}
+    return fields | {"role": role.lower()} if isinstance(role := fields.get("role"), str) else fields
 
 
 def read(lines: Iterable[Line], source: str, skipped: Counter[str]) -> Iterator[tuple[int, ComparisonEntry]]:
     for number, text in lines:
         with at_line(number):
             pair = _Pair.model_validate_json(text)
-            repeated = pair.prompt == pair.chosen[: len(pair.prompt)] == pair.rejected[: len(pair.prompt)]
-            prompt = [] if repeated else pair.prompt
             if pair.chosen == pair.rejected:
                 skipped["pairs whose two sides are identical"] += 1
                 continue
-            entry = _comparison(prompt + pair.chosen, prompt + pair.rejected, source)
+            entry = _comparison(pair.opening() + pair.chosen, pair.opening() + pair.rejected, source)
+        entry.key = pair.conversation if isinstance(pair.conversation, str) else ""
         yield number, entry
 
 
@@ -66,7 +92,7 @@ def _comparison(chosen: list[ChatMessage], rejected: list[ChatMessage], source: 
         kind="preference", message=0 if one_turn else None, value="a", source=source, extent=len(messages)
     )
     return ComparisonEntry(
-        key="",  # the importer makes one from the content
+        key="",
         changed_at=now(),
         mode="pick" if one_turn else "two_chats",
         source=source,
@@ -103,7 +129,8 @@ def preference_rows(snapshot: Snapshot, skipped: Counter[str]) -> Iterator[Json]
             skipped["overall votes that are not between two dialogues with the same first message"] += 1
             continue
         rest = {"chosen": chosen[length:], "rejected": rejected[length:]}
-        yield {"prompt": chosen[:length], **rest, "source": preference.source}
+        origin = {"source": preference.source, "conversation": preference.comparison}
+        yield {"prompt": chosen[:length], **rest, **origin}
 
 
 def kto_rows(snapshot: Snapshot, skipped: Counter[str]) -> Iterator[Json]:

@@ -1,5 +1,6 @@
-"""The User Satisfaction Simulation files (Sun et al. 2021): tab-separated role, text, act and ratings."""
+"""The User Satisfaction Simulation files (Sun et al. 2021): a table of role, text, act and ratings."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,10 @@ from feedback_db.records import StoreError
 from feedback_db.rows import now
 
 UNANCHORED = "ratings with no user message and reply before them"
+TITLES = "lines above the first dialogue"
+_COLUMNS = 4
+_ROLE = re.compile(r'\s*"?(?:USER|SYSTEM)"? *([\t;,])', re.IGNORECASE)
+_RATINGS = re.compile(r"[1-5]( *, *[1-5])*")
 
 
 @dataclass
@@ -20,16 +25,29 @@ class _Speech:
     scores: list[int] = field(default_factory=list)  # on a USER line, of the system turn before it
 
 
-def read(lines: Iterable[Line], source: str, skipped: Counter[str]) -> Iterator[tuple[int, ComparisonEntry]]:
+def find_delimiter(lines: Iterable[Line]) -> str | None:
+    """What follows the first role. It is a tab, unless a spreadsheet saved the file as CSV."""
+    return next((found[1] for _, text in lines if (found := _ROLE.match(text))), None)
+
+
+def read(
+    delimiter: str, lines: Iterable[Line], source: str, skipped: Counter[str]
+) -> Iterator[tuple[int, ComparisonEntry]]:
     speeches: list[_Speech] = []
-    start = previous = 0
+    start = previous = width = 0
     for number, text in lines:
         with at_line(number):
-            speech = _parse(text)
-        overall = speech.role == "USER" and speech.text == "OVERALL"
+            if not any(cells := _cells(text, delimiter)):
+                continue
+            if not (width or _ROLE.match(text) or any(map(_RATINGS.fullmatch, cells[_COLUMNS - 1 :]))):
+                skipped[TITLES] += 1
+                continue
+            width = width or max(len(cells), _COLUMNS)
+            speech = _parse(cells, delimiter, width)
+        overall = speech.role == "OVERALL"
         if not speeches:
             start = number
-        elif number > previous + 1 and speech.role == "USER" and not overall:
+        elif number > previous + 1 and speech.role == "USER":
             raise StoreError(
                 f"line {previous + 1}: it is blank, but the dialogue from line {start} has had no OVERALL "
                 "line. Add that line, or remove the blank one."
@@ -49,19 +67,37 @@ def read(lines: Iterable[Line], source: str, skipped: Counter[str]) -> Iterator[
         )
 
 
-def _parse(line: str) -> _Speech:
-    role, *cells = map(_unquoted, line.split("\t"))
-    role = role.upper()
-    if not cells or (role == "USER" and len(cells) < 3):
-        raise StoreError("expected role, text, act and ratings on one line, with a tab between each.")
+def _parse(cells: list[str], delimiter: str, width: int) -> _Speech:
+    """Some of the files explain an overall rating in a fifth column, which is not kept."""
+    role, text, _, ratings = [*cells, "", "", ""][:_COLUMNS]
+    role, between = role.upper(), "a tab" if delimiter == "\t" else repr(delimiter)
+    if len(cells) < (_COLUMNS if role == "USER" else 2):
+        raise StoreError(f"expected role, text, act and ratings on one line, with {between} between each.")
     if role not in ("USER", "SYSTEM"):
-        raise StoreError(f"the role is USER or SYSTEM, not {role[:40]!r}.")
-    ratings = cells[2] if len(cells) > 2 else ""
-    if not re.fullmatch(r"([1-5]( *, *[1-5])*)?", ratings):
+        raise StoreError(f"the role is USER or SYSTEM, not {cells[0][:40]!r}.")
+    if (role, text.upper()) == ("USER", "OVERALL"):
+        role, width = "OVERALL", width + 1
+    if len(cells) > width or any(map(_RATINGS.fullmatch, cells[_COLUMNS:])):
+        raise StoreError(
+            f"it has {len(cells)} cells for role, text, act and ratings, so {between} has split one of them."
+        )
+    if ratings and not _RATINGS.fullmatch(ratings):
         raise StoreError(f"ratings are numbers from 1 to 5 with commas between, not {ratings[:40]!r}.")
     if role == "SYSTEM" and ratings:
         raise StoreError("a reply's ratings belong on the USER line after it, not on the SYSTEM line.")
-    return _Speech(role, cells[0], [int(score) for score in ratings.split(",") if score])
+    if not text:
+        raise StoreError("the text is empty.")
+    return _Speech(role, text, [int(score) for score in ratings.split(",") if score])
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    if delimiter == "\t":
+        return [_unquoted(cell) for cell in line.split(delimiter)]
+    try:
+        [cells] = csv.reader([line], delimiter=delimiter, skipinitialspace=True, strict=True)
+    except csv.Error as error:
+        raise StoreError(f"a cell holds a line break, or its quotes do not match ({error}).") from error
+    return [cell.strip() for cell in cells]
 
 
 def _unquoted(cell: str) -> str:
@@ -94,7 +130,7 @@ def _dialogue(
         for ordinal, score in enumerate(scores)
     ]
     return ComparisonEntry(
-        key="",  # the importer makes one from the content
+        key="",
         changed_at=now(),
         mode="single",
         source=source,

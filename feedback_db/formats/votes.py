@@ -2,9 +2,9 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 from feedback_db.formats.full import ComparisonEntry, LabelEntry
@@ -13,8 +13,6 @@ from feedback_db.formats.sheets import restored
 from feedback_db.records import Choice, StoreError
 from feedback_db.rows import now
 
-HEADER_WITHIN = 30  # lines that are not blank
-MAX_VOTES = 500_000
 MAX_NAME_CHARACTERS = 200
 WINNERS: dict[Choice, str] = {"a": "left", "b": "right", "tie": "tie", "both_bad": "both_bad"}
 
@@ -23,17 +21,13 @@ _COLUMNS = {
     "left": ("left", "modela", "systema"),
     "right": ("right", "modelb", "systemb"),
     "winner": ("winner",),
-    "worker": (
-        "worker",
-        "workerid",
-        "rater",
-        "raterid",
-        "participant",
-        "participantid",
-        "annotator",
-        "judge",
+    "worker": tuple(
+        name + ending
+        for name in ("worker", "rater", "participant", "annotator", "judge", "voter", "user")
+        for ending in ("", "id")
     ),
     "item": ("item", "prompt", "questionid"),
+    "conversation": ("conversation",),
 }
 _NEEDED = ("left", "right", "winner")
 _CHOICES: dict[str, Choice] = {
@@ -42,6 +36,8 @@ _CHOICES: dict[str, Choice] = {
     **dict.fromkeys(("tie", "draw"), "tie"),
     **dict.fromkeys(("bothbad", "tiebothbad"), "both_bad"),
 }
+_MISSING = re.compile(r"#?n/a|na|nan|null|#[\w/]+[!?]", re.IGNORECASE)  # as R, pandas and Excel write it
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
 
 
 class Header(NamedTuple):
@@ -54,7 +50,7 @@ class Header(NamedTuple):
 def find_header(lines: Iterable[Line]) -> Header | None:
     """The first line that names all the columns that are needed, or else one that names most of them."""
     headers = []
-    for number, text in islice(lines, HEADER_WITHIN):
+    for number, text in lines:
         for delimiter in ",;\t|":
             names = [_plain(cell) for cell in next(csv.reader([text[:10_000]], delimiter=delimiter))]
             places = {
@@ -72,28 +68,22 @@ def find_header(lines: Iterable[Line]) -> Header | None:
 def read(
     header: Header, lines: Iterable[Line], source: str, skipped: Counter[str]
 ) -> Iterator[tuple[int, ComparisonEntry]]:
-    """An entry's rater is the file's own name for them, which the importer replaces with a pseudonym."""
+    """An entry has the file's own names for its rater and systems, which the importer settles."""
     with at_line(header.line):
         _require_columns(header)
-    spellings: dict[str, str] = {}
-    count = 0
-    for count, (number, row) in enumerate(_rows(header, lines), start=1):
+    number = header.line
+    for number, row in _rows(header, lines):
         with at_line(number):
-            if count > MAX_VOTES:
-                raise StoreError(f"the file is over the limit of {MAX_VOTES:,} votes. Split it.")
             cells = _cells(header, row)
-            left, right = (
-                spellings.setdefault(cells[side].casefold(), cells[side]) for side in ("left", "right")
-            )
-            choice = _choice(cells["winner"], left, right)
-        worker, moment = cells.get("worker") or None, now()
+            choice = _choice(cells["winner"], cells["left"], cells["right"])
+        worker = cells.get("worker") or None
         vote = LabelEntry(kind="preference", value=choice, source=source, rater=worker, extent=0)
         entry = ComparisonEntry(
-            key="",  # the importer makes one from the content
-            changed_at=moment,
+            key=cells.get("conversation", ""),
+            changed_at=now(),
             mode="two_chats",
-            system_a=left,
-            system_b=right,
+            system_a=cells["left"],
+            system_b=cells["right"],
             source=source,
             rater=worker,
             settings={"item": cells["item"]} if cells.get("item") else {},
@@ -101,7 +91,7 @@ def read(
             labels=[vote],
         )
         yield number, entry
-    if not count:
+    if number == header.line:
         raise StoreError(f"line {header.line}: no votes follow the header.")
 
 
@@ -143,20 +133,33 @@ def _cells(header: Header, row: list[str]) -> dict[str, str]:
             f"the header has {len(header.names)} cells, and this row has {len(row)}. A vote is one row, and "
             f"a name that holds {header.delimiter!r} needs quotes."
         )
-    cells = {column: restored(row[place]) for column, place in header.places.items() if place < len(row)}
+    cells = {column: _tidy(row[place]) for column, place in header.places.items() if place < len(row)}
     for column in _NEEDED:
         if not cells[column]:
-            raise StoreError(f"{column} is empty.")
+            written = row[header.places[column]]
+            raise StoreError(f"{column} is {f'missing ({written})' if written else 'empty'}.")
     for column in ("left", "right", "worker"):
-        cells[column] = " ".join(cells.get(column, "").split())
-        if len(cells[column]) > MAX_NAME_CHARACTERS:
+        if len(cells.get(column, "")) > MAX_NAME_CHARACTERS:
             raise StoreError(f"{column} is over the limit of {MAX_NAME_CHARACTERS} characters.")
+    for column in ("worker", "item"):
+        if _ROUNDED.fullmatch(name := cells.get(column, "")):
+            raise StoreError(
+                f"{column} is {name}, which is a long ID that a spreadsheet has rounded. Import the original "
+                "file, or have the spreadsheet read that column as text."
+            )
+        if name.endswith(".0") and name[:-2].isdigit():  # pandas does this to a column of IDs with a gap
+            cells[column] = name[:-2]
     return cells
+
+
+def _tidy(cell: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", restored(cell)).split())
+    return "" if _MISSING.fullmatch(text) else text
 
 
 def _choice(winner: str, left: str, right: str) -> Choice:
     by_name: dict[str, Choice] = {right.casefold(): "b", left.casefold(): "a"}
-    named, word = by_name.get(" ".join(winner.casefold().split())), _CHOICES.get(_plain(winner))
+    named, word = by_name.get(winner.casefold()), _CHOICES.get(_plain(winner))
     if named and word and named != word:
         raise StoreError(
             f"winner {winner!r} names both a side and the other side's system. Write left or right."

@@ -2,15 +2,17 @@
 
 import sys
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
 from feedback_db import LabelCount
 from luster.cli import json_option, print_json, print_table
-from luster.cli.output import force_option, whole_file
+from luster.cli.backup import copy_file
+from luster.cli.output import force_option
 from luster.feedback import open_store
 from luster.types import LusterError
 
@@ -29,27 +31,29 @@ def command() -> None:
     "--exclude-held-out",
     "corpus",
     type=_FILE,
-    help="Leave out the dialogues that are in this unified corpus archive's validation and test splits.",
+    help="Leave out the dialogues that are in this corpus's validation and test splits.",
+)
+@click.option(
+    "--overlap",
+    type=click.Choice(["ask", "same", "different"]),
+    default="ask",
+    show_default=True,
+    help="Whether votes with no worker or item are the stored ones that they look like. "
+    "With ask, a doubt stops the import.",
 )
 @json_option
-def import_(file: Path, name: str | None, corpus: Path | None, as_json: bool) -> None:
+def import_(file: Path, name: str | None, corpus: Path | None, overlap: Any, as_json: bool) -> None:
     """Import a CSV of votes, trl's preference JSON Lines, a USS file or a full export.
 
     All of FILE is imported or none of it, and what is already stored is not added again.
     """
-    from luster.feedback_import import import_feedback
+    from luster.feedback_import import import_feedback, report_lines
 
-    report = import_feedback(open_store(), file, name, corpus)
+    report = import_feedback(open_store(), file, name, corpus, overlap)
     if as_json:
         print_json(vars(report))
-        return
-    click.echo(
-        f"Conversations: {report.added:,} added, {report.updated:,} updated, "
-        f"{report.already_there:,} already there."
-    )
-    for source, count in report.labels.items():
-        click.echo(f"New labels from {source}: {count:,}.")
-    click.echo(_left_out(report.skipped), nl=False)
+    else:
+        click.echo("\n".join(report_lines(report)))
 
 
 @command.command()
@@ -80,33 +84,39 @@ def import_(file: Path, name: str | None, corpus: Path | None, as_json: bool) ->
 @json_option
 def export(form: str, output: Path | None, force: bool, as_json: bool, **wanted: Any) -> None:
     """Write feedback as JSON Lines or CSV. Raters appear only as pseudonyms."""
-    from tqdm import tqdm
-
-    from feedback_db.exporting import encoding_of, export_rows, write_rows
+    from feedback_db.exporting import SUFFIXES, encoding_of, export_rows, left_out_lines, write_rows
     from feedback_db.search import Search
+    from luster.progress import counting, progress
 
     store = open_store()
     known = f"Sources with labels: {', '.join(store.sources()) or 'none'}."
     for name in wanted["sources"]:
         if not store.sources([name]):
             raise LusterError(f"No label has the source {name!r}. {known}")
+    if output and (suffix := output.suffix.lower()) in SUFFIXES.values() and suffix != SUFFIXES[form]:
+        fitting = ", ".join(name for name in SUFFIXES if SUFFIXES[name] == suffix)
+        raise LusterError(f"The {form} format is not {suffix}. For that, --format is one of {fitting}.")
     skipped: Counter[str] = Counter()
-    rows = export_rows(store, form, Search(**wanted), skipped)
+
+    def losses() -> list[str]:
+        return [*left_out_lines(skipped), "--format full keeps everything."] if skipped else []
+
     with ExitStack() as stack:
-        file = sys.stdout
         if output:
-            draft = stack.enter_context(whole_file(output, force))
+            draft = stack.enter_context(copy_file(store, output, force))
             file = stack.enter_context(draft.open("w", encoding=encoding_of(form), newline=""))
-        progress = stack.enter_context(
-            tqdm(rows, "Writing", unit=" rows", delay=2, leave=False, disable=None)
-        )
-        if not (count := write_rows(iter(progress), form, file)):
-            reasons = f"{known}\n{_left_out(skipped)}".strip()
-            raise LusterError(f"There is nothing to export in the {form} format. {reasons}")
+        else:
+            (file := cast(TextIOWrapper, sys.stdout)).reconfigure(encoding="utf-8", newline="")
+        rows = stack.enter_context(closing(export_rows(store, form, Search(**wanted), skipped)))
+        bar = stack.enter_context(progress("Writing", " rows"))
+        if not (count := write_rows(counting(rows, bar), form, file)):
+            raise LusterError(
+                "\n".join([f"There is nothing to export in the {form} format. {known}", *losses()])
+            )
     if as_json and output:
         print_json({"format": form, "rows": count, "skipped": skipped})
     else:
-        click.echo(f"Rows written: {count:,}.\n{_left_out(skipped)}", nl=False, err=True)
+        click.echo("\n".join([f"Rows written: {count:,}.", *losses()]), err=True)
 
 
 @command.command()
@@ -119,11 +129,16 @@ def erase(rater: str, yes: bool, as_json: bool) -> None:
     RATER is a pseudonym, or a platform's participant or worker ID.
     """
     from feedback_db.erasing import delete_rater, scrub, traces
+    from luster.progress import progress
     from luster.results.provenance import taught_by
+
+    def rewrite() -> None:
+        with progress("Rewriting the database"):
+            scrub(store)
 
     store = open_store()
     if not (found := traces(store, rater)):
-        scrub(store)  # which finishes an erasure that was cut short
+        rewrite()  # which finishes an erasure that was cut short
         raise LusterError(f"There is no rater {rater!r}, and the database's files hold no deleted rows.")
     taught = taught_by(found.pseudonym, found.label_ids)
     labels = ", ".join(f"{count:,} from {source}" for source, count in found.labels.items()) or "none"
@@ -132,7 +147,11 @@ def erase(rater: str, yes: bool, as_json: bool) -> None:
     if not yes:
         click.confirm("Erase this rater? It cannot be undone.", abort=True, err=True)
     delete_rater(store, found.pseudonym)
-    scrub(store)
+    try:
+        rewrite()
+    except KeyboardInterrupt:
+        click.echo("Their rows are deleted, but still in the files. Repeat this command.", err=True)
+        raise
     if as_json:
         counts = {"conversations": found.conversations, "labels": found.labels}
         print_json({"rater": found.pseudonym, **counts, "checkpoints": taught})
@@ -151,7 +170,3 @@ def summary(as_json: bool) -> None:
         print_table([name.replace("_", " ") for name in LabelCount._fields], counts)
     else:
         click.echo("There are no labels yet. Rate some replies in the app, or import a file.")
-
-
-def _left_out(skipped: Counter[str]) -> str:
-    return "".join(f"Left out, {what}: {count:,}.\n" for what, count in skipped.items())

@@ -1,6 +1,7 @@
 """`luster leaderboard`: what the votes and ratings say."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -37,17 +38,21 @@ _WIDEST_MATRIX = 10
 @json_option
 def command(gap: tuple[str, str] | None, output: Path | None, as_json: bool, **scope: Any) -> None:
     """Rank systems from one source's votes, and report satisfaction, success, agreement and bias."""
+    from luster.progress import progress
     from luster.results import tables
     from luster.results.evidence import Evidence, Scope
     from luster.results.report import Report
     from luster.results.success import referee_chats
 
-    evidence = Evidence(open_store(), Scope(**scope))
+    with progress("Reading the labels"):
+        evidence = Evidence(open_store(), Scope(**scope))
     whole = not as_json and not gap
     if whole or output:
         referee_chats(evidence)
     report = Report(evidence)
-    first = tables.gaps(report, [report.leaderboard.gap(*gap)]) if gap else tables.leaderboard(report)
+    with progress("Working out the figures"):
+        first = tables.gaps(report, [report.leaderboard.gap(*gap)]) if gap else tables.leaderboard(report)
+        shown = tables.filled_tables(report) if whole else {"gaps": first}
     click.echo("\n".join([report.summary, *report.remarks(outcomes=whole)]), err=as_json)
     if others := [
         source for source in evidence.available if not is_selected(source, [evidence.scope.source])
@@ -60,12 +65,15 @@ def command(gap: tuple[str, str] | None, output: Path | None, as_json: bool, **s
     if as_json:
         print_json(first.figures)
     else:
-        for name, table in (tables.filled_tables(report) if whole else {"gaps": first}).items():
+        for name, table in shown.items():
             too_wide = name == "wins" and len(table.cells) > _WIDEST_MATRIX
             body = "Too wide to print: see --output or --system." if too_wide else table.laid_out("simple")
             click.echo(f"\n{click.style(table.title, bold=True)}\n{body}")
     if output:
-        from luster.results.downloads import write_all
-
         output.mkdir(parents=True, exist_ok=True)
-        click.echo(f"\nWrote {len(write_all(report, output))} files into {output}.", err=True)
+        # Moved in when all are drawn, so that Ctrl-C leaves no mixture of old figures and new.
+        with progress("Drawing"), TemporaryDirectory(dir=output) as folder:
+            from luster.results.downloads import write_all
+
+            written = [file.replace(output / file.name) for file in write_all(report, Path(folder))]
+        click.echo(f"\nWrote {len(written)} files into {output}.", err=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,18 +51,20 @@ def template() -> None:
 @json_option
 def create(name_or_file: str, others: tuple[str, ...], replace: bool, as_json: bool, **options: Any) -> None:
     """Create a draft, from a name or a TOML file. Options override the file."""
+    from luster.progress import progress
     from luster.study import design
     from luster.study.settings import checked, read_settings
 
     fields = {key: value for key, value in options.items() if value not in (None, ())}
     fields |= {key.strip(): value for key, _, value in (other.partition("=") for other in others)}
-    path = Path(name_or_file)
+    store, path = open_store(), Path(name_or_file)
     if path.is_file() or path.suffix.lower() == ".toml":
-        settings = read_settings(path, fields)
+        settings = read_settings(path, fields, partial(design.resolved, store))
     else:
         settings = checked({"name": name_or_file} | fields)
-    store = open_store()
-    _show(store, design.create(store, settings, replace), as_json)
+    with progress("Checking the settings"):
+        study = design.create(store, settings, replace)
+    _show(store, study, as_json)
 
 
 @command.command()
@@ -79,6 +82,7 @@ def check(name: str, as_json: bool) -> None:
 @json_option
 def open_(name: str, yes: bool, as_json: bool) -> None:
     """Freeze a study and let raters in, or reopen a closed one."""
+    from luster.progress import progress
     from luster.study import design
 
     store = open_store()
@@ -86,7 +90,9 @@ def open_(name: str, yes: bool, as_json: bool) -> None:
     if study.status == "draft" and sys.stdin.isatty() and not yes:
         click.echo("\n".join(_likeness(study)), err=True)
         click.confirm(f"Open {name}? Its checkpoints and settings are then frozen", abort=True, err=True)
-    _show(store, design.open_study(store, name), as_json)
+    with progress("Laying out the raters' steps"):
+        study = design.open_study(store, name)
+    _show(store, study, as_json)
 
 
 @command.command()
@@ -187,13 +193,14 @@ def readmit(name: str, participant: str) -> None:
 
 def _previewed(store: Store, name: str) -> Study:
     from luster.arena.loading import Loader
+    from luster.progress import progress
     from luster.study import design
 
     study = design.find(store, name)
     if not design.needs_preview(study):
         return study
-    click.echo("Putting the same conversations to each system...", err=True)
-    return design.preview(store, study, Loader().system)
+    with progress("Putting the same conversations to each system"):
+        return design.preview(store, study, Loader().system)
 
 
 def _described(store: Store, study: Study) -> dict[str, Any]:

@@ -4,12 +4,14 @@ import math
 import time
 
 import pandas as pd
-from tqdm import tqdm
 
 from feedback_db import SIMULATOR, Thread
 from feedback_db.results import save_verdicts
 from feedback_db.search import any_comparison
+from luster.progress import counting, progress
 from luster.results.evidence import SHARED, Evidence
+
+_UNJUDGED = -1  # never stored, because the cause may pass, as when the venues could not be downloaded
 
 
 def finished_chats(evidence: Evidence) -> pd.DataFrame:
@@ -36,23 +38,24 @@ def referee_chats(evidence: Evidence, seconds: float = math.inf) -> None:
     waiting = chats[chats["passed"].isna()]
     if waiting.empty:
         return
-    from luster.arena.checklist import verdicts
-
     replies: dict[int, dict[Thread, int]] = {}
     for conversation, thread, reply in waiting[["conversation", "thread", "id"]].sample(frac=1).to_numpy():
         replies.setdefault(conversation, {})[thread] = reply
     deadline = time.monotonic() + seconds
     passed: dict[int, int] = {}
     try:
-        for conversation in tqdm(
-            replies, "Refereeing", delay=2, leave=False, disable=seconds < math.inf or None
-        ):
-            found = verdicts(any_comparison(evidence.store, conversation))
-            judged = {thread: int(verdict.passed) for thread, verdict in found.items()}
-            passed |= {reply: judged.get(thread, -1) for thread, reply in replies[conversation].items()}
-            if time.monotonic() > deadline:
-                break
+        with progress("Refereeing", " chats", len(replies)) as bar:
+            from luster.arena.checklist import verdicts
+
+            for conversation in counting(replies, bar):
+                found = verdicts(any_comparison(evidence.store, conversation))
+                judged = {thread: int(verdict.passed) for thread, verdict in found.items()}
+                passed |= {
+                    reply: judged.get(thread, _UNJUDGED) for thread, reply in replies[conversation].items()
+                }
+                if time.monotonic() > deadline:
+                    break
     finally:  # Ctrl-C keeps what has been done
-        save_verdicts(evidence.store, passed)
+        save_verdicts(evidence.store, {reply: said for reply, said in passed.items() if said != _UNJUDGED})
     known = evidence.replies["passed"]
     evidence.replies["passed"] = known.where(known.notna(), evidence.replies["id"].map(passed))

@@ -11,8 +11,8 @@ from feedback_db.records import Json
 from feedback_db.studies import Studies, StudyRecord
 from luster.study import plans
 from luster.study.questions import questions_on
-from luster.study.settings import MAX_ROUNDS, Settings
-from luster.systems.registry import find_system, system_id
+from luster.study.settings import MAX_ROUNDS, Settings, checked
+from luster.systems.registry import find_system, system_id, system_names
 from luster.types import LusterError, System, finished_turns
 from luster.world.goals import draw_goals
 from luster.world.venues import load_venues
@@ -55,6 +55,10 @@ class Study:
         assert self.record.plan
         return [plans.Step(*step) for step in self.record.plan["seats"][seat]]
 
+    def items(self, seat: int) -> set[int]:
+        """The stored comparisons that a seat annotates."""
+        return {step.item for step in self.steps(seat) if step.kind in ("rate", "correct")}
+
     def goal(self, step: plans.Step) -> Json:
         assert self.record.plan
         return self.record.plan["goals"][step.item]
@@ -79,11 +83,31 @@ def all_studies(store: Store) -> list[Study]:
     return [Study.of(record) for record in Studies(store).all()]
 
 
+def resolved(store: Store, settings: Settings) -> Settings:
+    """With its systems and conversations spelt as they are here. An error begins with the setting's name."""
+    origins = Studies(store).origins()
+    systems, conversations = _spelt(settings.systems, system_names()), _spelt(settings.conversations, origins)
+    for name in systems:
+        try:
+            find_system(name)
+        except LusterError as error:
+            raise LusterError(f"systems: {error}") from error
+    if unknown := [name for name in conversations if name not in origins]:
+        known = ", ".join(origins) or "none"
+        raise LusterError(
+            f"conversations: no study or source called {unknown[0]} has any. These do: {known}."
+        )
+    return checked(settings.model_dump() | {"systems": systems, "conversations": conversations})
+
+
+def _spelt(names: list[str], known: list[str]) -> list[str]:
+    by_letters = {name.casefold(): name for name in known}
+    return [name if name in known else by_letters.get(name.casefold(), name) for name in names]
+
+
 def create(store: Store, settings: Settings, replace: bool = False) -> Study:
     """`replace` changes the settings of a draft of that name."""
-    studies = Studies(store)
-    for name in settings.systems:
-        find_system(name)
+    studies, settings = Studies(store), resolved(store, settings)
     if settings.mode == "annotation":
         _items(studies, settings)
     with studies.writing():

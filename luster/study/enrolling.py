@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import UTC, datetime, timedelta
 from statistics import median
 from typing import NamedTuple
@@ -50,11 +50,16 @@ def is_away(study: Study, enrolment: Enrolment) -> bool:
     return not enrolment.finished_at and idle > timedelta(minutes=study.settings.abandon_minutes)
 
 
-def vacancy(studies: Studies, study: Study) -> tuple[int, Enrolment | None] | None:
-    """A seat, and whoever loses it. Nobody who is away does while another is free."""
+def vacancy(
+    studies: Studies, study: Study, own: Set[int] = frozenset()
+) -> tuple[int, Enrolment | None] | None:
+    """A seat, and whoever loses it. Nobody who is away does while another is free.
+
+    Of the free seats it is the first with the fewest of the newcomer's `own` comparisons, which they skip.
+    """
     holders = {held.seat: held for held in studies.enrolments(study.name) if not held.excluded}
-    if free := set(range(study.settings.raters)) - holders.keys():
-        return min(free), None
+    if free := sorted(set(range(study.settings.raters)) - holders.keys()):
+        return min(free, key=lambda seat: len(study.items(seat) & own)) if own else free[0], None
     away = [held for held in holders.values() if is_away(study, held)]
     longest = min(away, key=lambda held: held.active_at, default=None)
     return (longest.seat, longest) if longest else None
@@ -80,9 +85,14 @@ def enrol(studies: Studies, study: Study, visitor: Visitor) -> None:
             raise LusterError(
                 "That participant has already begun. Go on in the same browser, or enter the return code."
             )
-        if not (found := vacancy(studies, study)):
+        own = studies.held_by(author) if study.settings.mode == "annotation" else set()
+        if not (found := vacancy(studies, study, own)):
             raise LusterError("Every place in this study is taken.")
         seat, absent = found
+        if own and study.items(seat) <= own:
+            raise LusterError(
+                "The conversations that are left to rate here are your own, so you cannot join."
+            )
         if absent:
             studies.exclude(absent, ABANDONED)
         # The letter keeps a spreadsheet from reading the code as a number.

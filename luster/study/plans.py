@@ -1,6 +1,6 @@
 """Who is shown what. A study has one seat for each rater, and all its seats are laid out when it opens."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import combinations, count, islice
 from random import Random
@@ -36,9 +36,10 @@ def chat_seats(settings: Settings) -> list[Seat]:
     pairs = list(combinations(settings.systems, 2))
     random.shuffle(pairs)
     uses: Counter[object] = Counter()
+    met: dict[object, list[int]] = defaultdict(lambda: [0] * settings.goals)  # how often each goal was
     seats = []
     for number in range(settings.raters):
-        unseen, steps = list(range(settings.goals)), []
+        seen, steps = [0] * settings.goals, []
         for slot in range(number * settings.comparisons, (number + 1) * settings.comparisons):
             lap, place = divmod(slot, len(pairs))
             pair = pairs[place]
@@ -46,11 +47,11 @@ def chat_seats(settings: Settings) -> list[Seat]:
                 shown = pair if uses["order", pair[::-1]] > uses["order", pair] else pair[::-1]
             else:
                 shown = pair if uses["lead", pair[0]] <= uses["lead", pair[1]] else pair[::-1]
-            *_, goal = min(
-                (uses[each], uses[each, frozenset(pair)], uses[each, shown], each) for each in unseen
-            )
-            unseen.remove(goal)
-            uses.update([goal, (goal, frozenset(pair)), (goal, shown), ("order", shown), ("lead", shown[0])])
+            counts = [met["any"], met["pair", pair], met["order", shown]]
+            *_, goal = min(zip(seen, *counts, count()))
+            for by_goal in (seen, *counts):
+                by_goal[goal] += 1
+            uses.update([("order", shown), ("lead", shown[0])])
             uses["lead", shown[1]] -= 1
             steps.append([Step("chat", shown, goal)])
         seats.append(_ordered(steps, settings, random))

@@ -14,7 +14,7 @@ from luster.study.plans import Step
 from luster.study.settings import Settings
 from luster.types import CONDUCTS, EMOTIONS, LusterError
 
-_VOTES = {"a": "A is better", "tie": "Tie", "both_bad": "Both bad", "b": "B is better"}
+VOTES = {"a": "A is better", "tie": "Tie", "both_bad": "Both bad", "b": "B is better"}
 _FEELINGS = {emotion: emotion.capitalize() for emotion in EMOTIONS} | {
     "fearful": "Worried",
     "abusive": "Angry",
@@ -25,7 +25,7 @@ _OPTIONS: dict[str, dict[str, str]] = {
         for kind, (low, high) in SCALES.items()
     },
     "goal_met": {"1": "Yes", "0": "No"},
-    "preference": _VOTES,
+    "preference": VOTES,
     "felt": _FEELINGS,
     "emotion": {emotion: emotion for emotion in EMOTIONS},
     "conduct": {conduct: conduct for conduct in CONDUCTS},
@@ -77,7 +77,7 @@ ATTENTION = Question("preference", "Which reply is better?")
 
 
 def attention_replies(step: Step) -> dict[Side, str]:
-    instruction = f"To show that you read the replies, please choose “{_VOTES[step.expected]}” below."
+    instruction = f"To show that you read the replies, please choose “{VOTES[step.expected]}” below."
     return {
         "a": "I can help with that. What are you looking for?",
         "b": f"This is an attention check. {instruction}",

@@ -174,9 +174,7 @@ class Rating:
                 return Screen("closed")
             return Screen("consent" if enrolling.vacancy(self.studies, study) else "full")
         if visitor.participant and visitor.participant.lower() != (enrolment.participant or "").lower():
-            return Screen(
-                "other_participant"
-            )  # on a shared computer, the next person must not see this one's
+            return Screen("other_participant")  # the next person at a computer must not see this one's
         with self._as_rater(study, visitor):
             self._recover(study, enrolment)
             return self._screen(study, enrolment, visitor.return_code(study))
@@ -304,9 +302,9 @@ class Rating:
                 study=study.name,
             )
             self.studies.issue(enrolment, position, comparison_id)
-        elif self.studies.comparison(step.item):
+        elif (item := self.studies.comparison(step.item)) and item.rater != enrolment.rater:
             self.studies.issue(enrolment, position, step.item)
-        else:  # its author was erased
+        else:  # its author was erased, or is this rater
             self.studies.issue(enrolment, position, None)
             self._conclude(study, enrolment, position, "void")
 

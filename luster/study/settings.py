@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -128,10 +129,10 @@ class Settings(BaseModel, extra="forbid", frozen=True, str_strip_whitespace=True
         return self
 
 
-def checked(fields: dict[str, Any], lines: dict[str, int] | None = None) -> Settings:
-    """`lines` says where in a file each setting stands."""
+def checked(fields: dict[str, Any]) -> Settings:
+    """An error begins with the name of the setting."""
     try:
-        return Settings.model_validate(fields)
+        return Settings.model_validate({_word(key): value for key, value in fields.items()})
     except ValidationError as error:
         fault = error.errors()[0]
         if not fault["loc"]:
@@ -142,25 +143,27 @@ def checked(fields: dict[str, Any], lines: dict[str, int] | None = None) -> Sett
                 cause += f". The nearest is {alike[0]}"
         else:
             key, cause = str(fault["loc"][0]), f"{fault['msg'].lower()}, not {fault['input']!r:.40}"
-        place = f"line {lines[key]}: " if lines and key in lines else ""
-        raise LusterError(f"{place}{key}: {cause}.") from error
+        raise LusterError(f"{key}: {cause}.") from error
 
 
-def read_settings(path: Path, overrides: dict[str, Any]) -> Settings:
-    """A TOML file. The study is named after it, unless it gives a name."""
+def read_settings(
+    path: Path, overrides: dict[str, Any], resolve: Callable[[Settings], Settings] = lambda given: given
+) -> Settings:
+    """A TOML file. The study is named after it, unless it gives a name. `resolve` may find more faults."""
+    lines: dict[str, int] = {}  # where each setting stands
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise LusterError(f"it is over the limit of {MAX_FILE_BYTES:,} bytes.")
         text = path.read_text(encoding="utf-8-sig")
-        written = tomllib.loads(text)
-        fields = {_word(key): value for key, value in written.items()}
-        keys = [_word(line.partition("=")[0].strip(" \t\"'[]")) for line in text.split("\n")]
-        lines = {key: number for number, key in enumerate(keys, 1) if key in fields.keys() - overrides}
-        if twice := next(
-            (_word(key) for key in written if list(map(_word, written)).count(_word(key)) > 1), ""
-        ):
-            raise LusterError(f"{twice} is set twice.")
-        return checked({"name": path.stem} | fields | overrides, lines)
+        written, fields = tomllib.loads(text), {}
+        keys = [line.partition("=")[0].strip(" \t\"'[]") for line in text.split("\n")]
+        for key, value in written.items():
+            if key in keys and _word(key) not in map(_word, overrides):
+                lines[_word(key)] = keys.index(key) + 1
+            if _word(key) in fields:
+                raise LusterError(f"{_word(key)}: it is set twice.")
+            fields[_word(key)] = value
+        return resolve(checked({"name": path.stem} | fields | overrides))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise LusterError(
@@ -170,7 +173,9 @@ def read_settings(path: Path, overrides: dict[str, Any]) -> Settings:
         hint = 'Each line is like mode = "pick", with straight quotes, or starts with #.'
         raise LusterError(f"{path.name}: {error}. {hint}") from error
     except LusterError as error:
-        raise LusterError(f"{path.name}: {error}") from error
+        key = str(error).partition(":")[0]
+        place = f"line {lines[key]}: " if key in lines else ""
+        raise LusterError(f"{path.name}: {place}{error}") from error
 
 
 def as_toml(settings: Settings) -> str:

@@ -1,15 +1,17 @@
-"""The Data page: search everyone's conversations, read one with its labels, and export what was found."""
+"""The Data page: search everyone's conversations, read one with its labels, export them, and import more."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import gradio as gr
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
+from starlette.concurrency import run_in_threadpool
 from starlette.responses import Response
 
 from feedback_db import Store, search
@@ -18,7 +20,9 @@ from feedback_db.formats.tables import left_out
 from feedback_db.results import studies
 from feedback_db.search import Search
 from luster.arena.arena import Arena
+from luster.feedback_import import import_feedback, report_lines
 from luster.types import LusterError
+from luster.ui.guard import OWNER_REQUEST_BYTES
 from luster.ui.parts import attachment, on, panel
 from luster.ui.rendering import render
 
@@ -42,6 +46,21 @@ _FOLLOW = """watch("value", () => {
   if (innerWidth <= 900 && element.querySelector("[data-opened]")) element.scrollIntoView();
 });"""
 
+# The size is checked here too, because a browser that is still sending may never read the refusal.
+_UPLOAD = """element.addEventListener("change", async ({ target }) => {
+  const [file] = target.files, status = element.querySelector("[role=status]");
+  const say = (className, textContent) => Object.assign(status, { className, textContent, hidden: false });
+  target.value = "";
+  if (file.size > target.dataset.limit) return say("problem", target.dataset.refusal);
+  say("notice", `Importing ${file.name}…`);
+  const { told, problem } = await fetch(`/data/import?name=${encodeURIComponent(file.name)}`, {
+    method: "POST", body: file,
+  }).then((response) => response.json()).catch(() => ({ problem: "The app did not answer. Try again." }));
+  say(told ? "notice" : "problem", told ?? problem);
+  if (told) trigger("imported");
+});"""
+_FILE_NAME = Query(pattern=r"^[^/\\:\x00]*[^/\\:\x00.]$", max_length=200)
+
 
 def build(arena: Arena, blocks: gr.Blocks) -> None:
     store = arena.store
@@ -55,6 +74,8 @@ def build(arena: Arena, blocks: gr.Blocks) -> None:
             for label in ("Source", "Study", "System", "Has")
         ]
         submit = gr.Button("Search", variant="primary")
+        browse = gr.Button("Import a file")
+    upload = panel("upload", render("results/upload", limit=OWNER_REQUEST_BYTES), script=_UPLOAD)
     exports = panel("exports")
     with gr.Row(elem_id="shelf"):
         found = panel("found", render("results/waiting"), events=["open", "turn"], script=_MARK)
@@ -63,7 +84,10 @@ def build(arena: Arena, blocks: gr.Blocks) -> None:
     controls, drawn = [*boxes, *lists], [exports, found, reading, shown]
 
     def arrive(request: gr.Request) -> list[Any]:
-        fields, (sources, systems) = _fields(dict(request.query_params)), search.choices(store)
+        return afresh(dict(request.query_params))
+
+    def afresh(given: Mapping[str, Any]) -> list[Any]:
+        fields, (sources, systems) = _fields(given), search.choices(store)
         options = [*({name: name for name in names} for names in (sources, studies(store), systems)), _HAVING]
         updates = [gr.update(value=value) for value in fields.values()]
         for update, names in zip(updates[len(boxes) :], options, strict=True):
@@ -85,6 +109,8 @@ def build(arena: Arena, blocks: gr.Blocks) -> None:
         return gr.skip() if list(before.values()) == list(values) else ask(*values)
 
     on([blocks.load], arrive, outputs=[*controls, *drawn])
+    browse.click(None, js="() => document.querySelector('#upload input').click()")
+    on([upload.imported], lambda: afresh({}), outputs=[*controls, *drawn])
     on([submit.click, *(box.submit for box in boxes)], ask, controls, drawn, trigger_mode="always_last")
     on([choice.input for choice in lists], choose, [shown, *controls], drawn, trigger_mode="always_last")
     on([found.turn], turn, outputs=drawn)
@@ -106,6 +132,13 @@ def routes(arena: Arena) -> APIRouter:
                     raise LusterError(f"These conversations hold nothing for the format {_FORMATS[form]}.")
 
         return attachment(f"luster-{form}{SUFFIXES[form]}", write)
+
+    @router.post("/data/import")
+    async def import_(name: Annotated[str, _FILE_NAME], request: Request) -> dict[str, str]:
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, name)).write_bytes(await request.body())
+            report = await run_in_threadpool(import_feedback, arena.store, path)
+        return {"told": " ".join(report_lines(report))}
 
     return router
 
