@@ -15,6 +15,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from feedback_db import HUMAN, LabelCount, Store
 from luster.cli import main
+from luster.model.checkpoints import find_checkpoint, register_child
 
 APP = Path(__file__).parent.parent / "app.py"
 PATIENCE_MS = 240_000  # the first reply waits for the backbone's download
@@ -96,6 +97,7 @@ def test_chat_rate_reload_and_a_second_browser(app, browser):
         return page.locator("button[aria-pressed=true]")
 
     page = visit(app.url)
+    expect(page).to_have_title("Arena · LUSTER")
     say("x" * 1001)
     expect(page.get_by_text("the limit is 1,000")).to_be_visible()
     expect(page.get_by_label("Message")).to_have_value("x" * 1001)
@@ -162,6 +164,14 @@ def test_chat_rate_reload_and_a_second_browser(app, browser):
     expect(page.locator(".response")).to_have_text(replies)
     assert "I need a hotel" not in page.content()
     assert [url for url in requested if not url.startswith((app.url, "data:", "blob:"))] == []
+
+
+def test_the_systems_page_says_where_each_checkpoint_came_from(fresh_home):
+    from luster.ui.systems_page import _table
+
+    child = register_child("mine", lambda folder: None, find_checkpoint("luster-base"), {})
+    table = _table()
+    assert f"Trained on {child.created[:10]}, from luster-base<" in table and "Comes with LUSTER" in table
 
 
 def test_a_taken_port_is_explained(app):

@@ -7,6 +7,7 @@ import click
 
 from luster.cli import json_option, print_json
 from luster.cli.answering import answering_options, decoded, input_lines, loaded_system, report_failure
+from luster.progress import progress
 from luster.types import EXPLORING, GREEDY, Conversation, LusterError, Sampling, System, Turn
 
 MAX_LINE_BYTES = 200_000
@@ -28,13 +29,9 @@ def command(name: str, sample: bool, seed: int, batch_size: int, as_json: bool) 
     Each line of standard input, {"messages": [{"role", "content"}]}, gets one line of output.
     A bad line gets an error, the others are still answered, and the exit code is 1.
     """
-    from tqdm import tqdm
-
     system, sampling = loaded_system(name), EXPLORING if sample else GREEDY
     lines = ((number, line) for number, line in input_lines() if line.strip())
     failed = False
-    # On a terminal, the answers themselves show the progress.
-    progress = tqdm(desc="Answered", unit=" lines", delay=2, disable=sys.stdout.isatty())
     while batch := dict(islice(lines, 1 if sys.stdin.isatty() else batch_size)):
         outcomes = _answer(system, batch, sampling, seed)
         for number in batch:
@@ -46,8 +43,6 @@ def command(name: str, sample: bool, seed: int, batch_size: int, as_json: bool) 
                 print_json(outcome.to_json())
             if not as_json:
                 click.echo(" ".join(outcome.response.split()) if isinstance(outcome, Turn) else "")
-        progress.update(len(batch))
-    progress.close()
     if failed:
         sys.exit(1)
 
@@ -63,9 +58,11 @@ def _answer(
         except LusterError as error:
             outcomes[number] = error
     numbers = list(conversations)
-    for update in system.respond(list(conversations.values()), sampling, seed + min(batch)):
-        if update.done or update.error:
-            outcomes[numbers[update.position]] = update.error or update.turn
+    with progress(f"Answering lines {min(batch):,} to {max(batch):,}", " lines", len(numbers)) as bar:
+        for update in system.respond(list(conversations.values()), sampling, seed + min(batch)):
+            if update.done or update.error:
+                outcomes[numbers[update.position]] = update.error or update.turn
+                bar.update()
     return outcomes
 
 

@@ -17,6 +17,6 @@ def command(as_json: bool) -> None:
     else:
         rows = [(system.name, system.kind, "yes" if system.ready else "no") for system in systems]
         print_table(("name", "kind", "ready"), rows)
-    for problem in dict.fromkeys([*settings_problems(), *(problem_of(system.name) for system in systems)]):
-        if problem:
-            click.echo(problem, err=True)
+    problems = settings_problems() + [problem_of(system.name) for system in systems if not system.ready]
+    for problem in filter(None, dict.fromkeys(problems)):
+        click.echo(problem, err=True)

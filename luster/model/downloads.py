@@ -1,5 +1,6 @@
 """Backbones and adapters, from a folder or through Hugging Face's cache."""
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ def fetch_backbone(name: str, revision: str | None = None, tqdm_class: Any = Non
     """A backbone's folder, after downloading whatever it lacks."""
     if folder := local_folder(name, revision):
         return folder
+    print(f"Downloading {name} (once)...", file=sys.stderr, flush=True)
     # In this thread, the hub's client would finish each file that it has begun before it heeded Ctrl-C.
     download = ThreadPoolExecutor(1).submit(
         hub.snapshot_download, name, revision=revision, allow_patterns=_FILES, tqdm_class=tqdm_class

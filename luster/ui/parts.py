@@ -14,6 +14,8 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse
 
 from luster.arena.problems import explain
+from luster.ui.pages import PAGES
+from luster.ui.rendering import render
 
 # No limit: a handler mostly waits, and Gradio's default would serve one browser at a time.
 EVENT_OPTIONS = {"api_visibility": "private", "show_progress": "hidden", "concurrency_limit": None}
@@ -32,6 +34,12 @@ def panel(elem_id: str, content: str = "", events: Sequence[str] = (), script: s
     """A `<button data-event="stop" data-with='{"job": 3}'>` in it fires `panel.stop` with that data."""
     script = _BUTTONS % json.dumps(list(events)) + script
     return gr.HTML(content, elem_id=elem_id, js_on_load=script, apply_default_css=False)
+
+
+def masthead(path: str, script: str = "") -> gr.HTML:
+    """It also names the browser's tab, because Gradio gives every page one title."""
+    naming = f"document.title = {json.dumps(f'{PAGES[path]} · LUSTER')};\n"
+    return panel("masthead", render("masthead", view=None, current=path), script=naming + script)
 
 
 def on(

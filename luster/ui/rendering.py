@@ -10,6 +10,7 @@ from luster.arena.answering import SIDES, system_name
 from luster.arena.chats import setup_of
 from luster.arena.checklist import checklist
 from luster.feedback import LEAST_TRAINING_LABELS
+from luster.study.questions import VOTES
 from luster.types import DONTCARE
 from luster.ui.pages import PAGES
 from luster.world.goals import Goal
@@ -18,7 +19,6 @@ from luster.world.ontology import DOMAINS
 from luster.world.spelling import display
 
 SCALE = {1: "Very dissatisfied", 2: "Dissatisfied", 3: "Neutral", 4: "Satisfied", 5: "Very satisfied"}
-CHOICES = {"a": "A is better", "tie": "Tie", "both_bad": "Both bad", "b": "B is better"}
 MODES = {"pick": "Pick a reply", "two_chats": "Two chats"}
 
 
@@ -46,7 +46,7 @@ _TEMPLATES = Environment(
 _TEMPLATES.filters["written"] = _written
 _TEMPLATES.globals.update(
     SCALE=SCALE,
-    CHOICES=CHOICES,
+    CHOICES=VOTES,
     MODES=MODES,
     SIDES=SIDES,
     LEAST_TRAINING_LABELS=LEAST_TRAINING_LABELS,

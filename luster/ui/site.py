@@ -21,8 +21,7 @@ from luster.ui import rater_routes
 from luster.ui.guard import OPEN_PATHS, STATIC, GradioRoutes, Guard, refusal, too_fast
 from luster.ui.owner import Owner
 from luster.ui.pages import PAGES
-from luster.ui.parts import panel
-from luster.ui.rendering import render
+from luster.ui.parts import masthead
 from luster.ui.theme import THEME, plain_styles, style_element
 
 
@@ -85,7 +84,7 @@ def _blocks(arena: Arena) -> gr.Blocks:
             if path in ("/", "/simulator"):  # these redraw their masthead, with the count of labels
                 module.build(arena, blocks)
             else:
-                panel("masthead", render("masthead", view=None, current=path))
+                masthead(path)
                 with gr.Column(elem_id=f"page-{name}", elem_classes="page"):
                     module.build(arena, blocks)
     return blocks

@@ -9,6 +9,7 @@ import tomlkit
 
 from luster.arena.arena import Arena
 from luster.arena.problems import explain
+from luster.model.checkpoints import SHIPPED, Checkpoint, checkpoint_names, find_checkpoint
 from luster.settings import read_section, remove_entry, settings_file
 from luster.systems.outside.entries import FNCTOD, KINDS, SECTION, save_system
 from luster.systems.registry import list_systems, problem_of, settings_problems
@@ -46,14 +47,29 @@ def _settings_of(kind: str) -> list[str]:
     return [field.alias or name for name, field in KINDS[kind].model_fields.items() if name != "kind"]
 
 
+def _origin(checkpoint: Checkpoint) -> str:
+    if checkpoint.folder.parent == SHIPPED:
+        return "Comes with LUSTER"
+    start = checkpoint.parent.partition("@")[0] if checkpoint.parent else checkpoint.backbone
+    return f"Trained on {checkpoint.created[:10]}" + (f", from {start}" if start else "")
+
+
 def _table(tried: _Tried | None = None) -> str:
     try:
         entries = read_section(SECTION)
     except LusterError:
         entries = {}  # it is among the problems
-    rows = [(info, problem_of(info.name), entries.get(info.name)) for info in list_systems()]
+    rows = [
+        (info, "" if info.ready else problem_of(info.name), entries.get(info.name)) for info in list_systems()
+    ]
+    checkpoints = set(checkpoint_names())
+    origins = {
+        info.name: _origin(find_checkpoint(info.name))
+        for info, problem, _ in rows
+        if info.name in checkpoints and not problem
+    }
     values = {"problems": settings_problems(), "file": settings_file(), "question": _QUESTION}
-    return render("systems", rows=rows, tried=tried, FNCTOD=FNCTOD, **values)
+    return render("systems", rows=rows, origins=origins, tried=tried, FNCTOD=FNCTOD, **values)
 
 
 def build(arena: Arena, blocks: gr.Blocks) -> None:

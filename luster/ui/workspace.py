@@ -16,7 +16,7 @@ from luster.arena.arena import Arena, View
 from luster.arena.chats import DEFAULT_PAIR, Setup, setup_of
 from luster.arena.problems import EXPECTED
 from luster.ui.cookies import BROWSER_COOKIE
-from luster.ui.parts import EVENT_OPTIONS, panel, warn
+from luster.ui.parts import EVENT_OPTIONS, masthead, panel, warn
 from luster.ui.rendering import render
 
 _RECIPIENTS: dict[str, Sequence[Side]] = {"Both": SIDES, "A": ("a",), "B": ("b",)}
@@ -85,7 +85,7 @@ class Workspace(ABC):
         self.timer = gr.Timer(_BUSY_POLL_SECONDS)
         self.chat = gr.Number(0, precision=0, visible=False)
         self.offered = gr.Textbox(" ".join(names), visible=False)  # the names in this tab's lists
-        masthead = _panel("masthead", render("masthead", view=None, current=self.path))
+        header = masthead(self.path, _CONTROLS)
         with gr.Row(elem_id="setup"):
             self.system_a, self.system_b = (
                 gr.Dropdown(names, value=name, label=f"System {side.upper()}", elem_classes=f"side-{side}")
@@ -112,7 +112,7 @@ class Workspace(ABC):
                     commented = _panel("commented")
                 training = _panel("training")
                 self.history = _panel("history")
-        self._panels = [masthead, self.transcript, goal, self.overall, commented, training]
+        self._panels = [header, self.transcript, goal, self.overall, commented, training]
 
     def _listen(self, blocks: gr.Blocks) -> None:
         self.on([blocks.load], lambda visit: None)
