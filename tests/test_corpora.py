@@ -230,6 +230,11 @@ def test_dialmage_is_read_only_when_it_is_named(tmp_path):
         ),
         (emowoz() | {"emowoz-multiwoz.json": "version https://git-lfs"}, "is not JSON.*Git LFS"),
         (emowoz() | {"data-split.json": {"train": {"multiwoz": []}}}, "'dev' is missing"),
+        (convlab() | {"system_conduct.json": {"a-1": "NA"}}, "system_conduct.json .* from -1 to 4, not 'NA'"),
+        (
+            {"dialogues.json": json.dumps(convlab()["dialogues.json"]).replace('"Goodbye."', "null")},
+            "text, not None",
+        ),
         ({"dialogues.json": [{"turns": []}]}, "each with a data_split"),
         ({"dialogues.json": convlab()["dialogues.json"][:2]}, "no dialogues in the test split"),
         (convlab() | {"old/dialogues.json": []}, "more than one corpus"),
@@ -238,7 +243,7 @@ def test_dialmage_is_read_only_when_it_is_named(tmp_path):
         ({"test/dialogues_002.json": [sgd_record("SYSTEM", "USER")]}, "1_7, USER and SYSTEM"),
         ({"dialogues.json": " " * (10**6 + 1)}, "over the limit of 1 MB"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_what_cannot_be_read_is_named_with_its_cause(contents, cause, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MAX_FILE_MEGABYTES", 1)

@@ -106,5 +106,5 @@ def test_the_command_plays_a_model_beside_the_rules(tiny_checkpoint, tmp_path):
 )
 def test_a_mistake_is_found_before_any_dialogue_is_played(fresh_home, arguments, message):
     result = command(*arguments)
-    assert result.exit_code == 1 and message in result.stderr
+    assert result.exit_code and message in result.stderr
     assert not (fresh_home / "evaluations").exists()

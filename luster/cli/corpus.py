@@ -80,7 +80,7 @@ def show(corpus: Path, as_json: bool) -> None:
 
 
 def _describe(path: Path, as_json: bool) -> None:
-    from luster.corpus.labels import LABELS, lacking
+    from luster.corpus.labels import LABELS, labels_of, lacking
     from luster.corpus.reading import is_of_this_world, open_corpus
 
     files, splits = open_corpus(path)
@@ -97,6 +97,7 @@ def _describe(path: Path, as_json: bool) -> None:
     print_table(["split", *counts["train"]], [(split, *row.values()) for split, row in counts.items()])
     if not any(map(is_of_this_world, splits.values())):
         return click.echo("\nIt has none of MultiWOZ's domains, so only a seq2seq system can learn from it.")
+    known = labels_of(dialogue for dialogues in splits.values() for dialogue in dialogues)
     for label in LABELS:
-        if not any(row[label] for row in counts.values()):
+        if label not in known:
             click.echo(f"\n{lacking(path, label)}")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Literal
 
 import click
+from tqdm import tqdm
 
 from luster.atomic import replacing
 from luster.cli import json_option, print_json, print_table, print_tables
@@ -12,6 +13,7 @@ from luster.cli.corpus import data_option
 from luster.cli.judging import MOST_DIALOGUES, agreement, compare, goals_option, satisfaction
 from luster.cli.recorded import replies
 from luster.cli.result_files import RESULT_FILE, write_lines
+from luster.progress import progress
 from luster.types import Sampling
 
 _VERDICTS = ("complete", "success", "strict", "verified")
@@ -62,12 +64,14 @@ def corpus(
     from luster.evaluation.corpus import measure, predict, prediction_json
     from luster.world.venues import load_venues
 
-    loaded, venues = load_system(system), load_venues()
+    with progress(f"Loading {system}"):
+        loaded, venues = load_system(system), load_venues()
     predictions = predict(loaded, dialogues[:limit], Sampling(repair=not no_repair, paper_mode=paper_mode))
     if turns:
         write_lines(turns, (prediction_json(venues, each) for each in predictions))
     result = {"system": loaded.name, "checkpoint": loaded.checkpoint, "split": split}
-    result |= measure(venues, predictions)
+    with progress("Measuring"):
+        result |= measure(venues, predictions)
     if as_json:
         print_json(result)
         return
@@ -113,24 +117,28 @@ def simulate(
 
     The system `rules` is a policy that is given the user's true acts. An interrupted run resumes.
     """
-    from luster.evaluation import simulation
-    from luster.evaluation.report import default_path, render_report
-    from luster.evaluation.summary import summarise
-    from luster.evaluation.tables import tables
+    with progress("Starting"):
+        from luster.evaluation import simulation
 
     sampling = Sampling(repair=not no_repair, paper_mode=paper_mode)
     settings = simulation.Settings(dialogues, seed, goals, sampling)
     # All are loaded first, so that a misspelt name is not found an hour into the run.
     players = [simulation.load_player(name, sampling) for name in dict.fromkeys(systems)]
     runs = [simulation.simulate(player, settings, fresh) for player in players]
-    summaries = summarise(runs, settings)
+    with progress("Measuring"):
+        from luster.evaluation.summary import summarise
+        from luster.evaluation.tables import tables
+
+        summaries = summarise(runs, settings)
     if as_json:
         print_json(summaries)
     else:
         print_tables(tables(summaries))
-    report = report or default_path(runs)
-    with replacing(report) as draft:
-        draft.write_text(render_report(runs, summaries), encoding="utf-8")
+    with progress("Drawing the report"):
+        from luster.evaluation.report import default_path, render_report
+
+        with replacing(report := report or default_path(runs)) as draft:
+            draft.write_text(render_report(runs, summaries), encoding="utf-8")
     click.echo(f"\nReport: {report}", err=True)
 
 
@@ -142,7 +150,7 @@ def episodes(file: BinaryIO, as_json: bool) -> None:
     from luster.evaluation.episodes import referee_file
     from luster.world.venues import load_venues
 
-    verdicts = list(referee_file(load_venues(), file))
+    verdicts = tqdm(referee_file(load_venues(), file), "Refereeing", leave=False, unit=" episodes", delay=1)
     rows: list[dict[str, Any]] = [
         {"id": name, **{kind: getattr(verdict, kind) for kind in _VERDICTS}}
         | {"causes": sorted({check.cause for check in verdict.failures})}

@@ -12,6 +12,7 @@ from luster.cli import json_option, print_json, print_table
 from luster.cli.result_files import RESULT_FILE, write_lines
 from luster.judges import DEFAULT_BUDGET, DEFAULT_JUDGE, MOST_SHOTS, describe_budget, is_local, load_judge
 from luster.judges.types import Candidate, Contest, Judge
+from luster.progress import progress
 from luster.types import LusterError
 
 MOST_DIALOGUES = 20_000
@@ -58,7 +59,8 @@ goals_option = click.option(
 
 def _announced(name: str, shots: int, budget: int, private: bool = False) -> Judge:
     _say(describe_budget(name, shots, budget))
-    return load_judge(name, shots, budget, _say, private)
+    with progress("Loading the judge"):
+        return load_judge(name, shots, budget, _say, private)
 
 
 def _report(name: str, judge: Judge, result: dict[str, Any], as_json: bool) -> bool:
@@ -96,9 +98,10 @@ def compare(
     as_json: bool,
 ) -> None:
     """Wins, ties and losses of one system against another, on the same goals, asked in both orders."""
-    from luster.evaluation import simulation
-    from luster.judges.pairwise import judge_both_ways, tally
-    from luster.world.goals_card import goal_card
+    with progress("Starting"):
+        from luster.evaluation import simulation
+        from luster.judges.pairwise import judge_both_ways, tally
+        from luster.world.goals_card import goal_card
 
     if a == b:
         raise LusterError("Name two different systems.")
@@ -168,12 +171,12 @@ def satisfaction(
     paths: tuple[Path, ...], judge: str, shots: int, budget: int, split: str, limit: int | None, as_json: bool
 ) -> None:
     """How well a judge predicts the ratings in USS files: Table 1 of the UGRO paper."""
-    from luster.judges.accuracy import beside_published, measure
-    from luster.judges.uss import read_rated
+    with progress("Starting"):
+        from luster.judges.accuracy import beside_published, measure
+        from luster.judges.uss import read_rated
 
     loaded, files = _announced(judge, shots, budget), {}
     for path in paths:
-        _say(f"Reading {path}.")
         if not (rated := [each for each in read_rated(path) if each.held_out == (split == "test")]):
             raise LusterError(
                 f"{path} has no dialogue in the {split} part. The test part is a fifth of them."
@@ -216,19 +219,20 @@ def agreement(
     from feedback_db.selection import DEFAULT_SELECTION
     from luster.feedback import open_store
 
-    snapshot = open_store().snapshot(selection or DEFAULT_SELECTION, studies)
+    with progress("Reading the labels"):
+        snapshot = open_store().snapshot(selection or DEFAULT_SELECTION, studies)
     if not snapshot.count_by_source():
         raise LusterError(
             "There are no such ratings or preferences. Rate replies in the app, or import some."
         )
     loaded = _announced(judge, shots, budget, private=True)
-    from luster.judges.agreement import LEAST_ITEMS, agreement
-    from luster.judges.sentiment import expected_sentiments
+    with progress("Starting"):
+        from luster.judges.agreement import LEAST_ITEMS, agreement
+        from luster.judges.sentiment import expected_sentiments
 
     def judged(candidates: Sequence[Candidate]) -> list[float | None]:
         return [score.value if score else None for score in loaded.rate(candidates)]
 
-    _say("Scoring the labelled replies.")
     result = agreement(snapshot, {"simulator": expected_sentiments, "judge": judged}, limit)
     if _report(judge, loaded, result, as_json):
         return

@@ -7,6 +7,7 @@ import click
 from luster.cli import json_option, print_json, print_table, print_tables
 from luster.cli.corpus import CORPUS, data_option
 from luster.cli.output import force_option, whole_file
+from luster.progress import progress
 from luster.types import LusterError
 
 _systems = click.argument("systems", metavar="SYSTEM...", nargs=-1, required=True)
@@ -92,9 +93,11 @@ def replies(
 ) -> None:
     """BLEU and ROUGE of systems and recordings: Table 2 of the UGRO paper."""
     from luster.corpus.reading import is_of_this_world, read_corpus
-    from luster.evaluation.overlap import measure, tables
     from luster.recorded.answers import find_contenders, shared_dialogues
     from luster.recorded.files import Recording
+
+    with progress("Starting"):
+        from luster.evaluation.overlap import measure, tables
 
     contenders, work = find_contenders(systems), {}
     live = {name: each for name, each in contenders.items() if not isinstance(each, Recording)}

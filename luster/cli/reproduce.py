@@ -12,6 +12,7 @@ from luster.cli import json_option, print_json, print_tables
 from luster.cli.corpus import CORPUS, data_option
 from luster.cli.judging import MOST_DIALOGUES, budget_option, judge_option, shots_option
 from luster.judges import describe_budget, load_judge
+from luster.progress import progress
 from luster.reproduction.pipeline import Stage, run_stages
 from luster.types import LusterError
 
@@ -89,8 +90,10 @@ def luster(
     """Train and evaluate the LUSTER paper's systems. Repeat the command to resume."""
     from luster.corpus.labels import labels_of, lacking
     from luster.corpus.reading import read_corpus
-    from luster.reproduction import luster_paper
     from luster.systems.registry import problem_of
+
+    with progress("Starting"):
+        from luster.reproduction import luster_paper
 
     if fnctod and (problem := problem_of(luster_paper.FNCTOD)):
         raise LusterError(problem)
@@ -135,7 +138,8 @@ def ugro(
     as_json: bool,
 ) -> None:
     """Train and evaluate the UGRO paper's systems, on each corpus. Repeat the command to resume."""
-    from luster.reproduction import ugro_paper
+    with progress("Starting"):
+        from luster.reproduction import ugro_paper
 
     corpora = {ugro_paper.MULTIWOZ: data} | ({ugro_paper.SGD: sgd} if sgd else {})
     judging = ["--judge", judge, "--shots", str(shots), "--budget", str(budget)]

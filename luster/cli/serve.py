@@ -5,6 +5,7 @@ import socket
 
 import click
 
+from luster.progress import progress
 from luster.types import LusterError
 
 _LEAST_KEY_CHARACTERS = 16
@@ -39,7 +40,8 @@ def command(names: tuple[str, ...], host: str, port: int) -> None:
         )
     except OSError as error:
         raise LusterError(f"Cannot listen at {host}, port {port}: {error.strerror}.") from error
-    held = [load_system(name) for name in names]  # what is held stays in memory
+    with progress("Loading"):
+        held = [load_system(name) for name in names]  # what is held stays in memory
     api = build_api([system.name for system in held], key)
     shown = f"[{host}]" if ":" in host else host
     click.echo(f"Serving at http://{shown}:{listener.getsockname()[1]}/v1 (Ctrl-C stops it)")

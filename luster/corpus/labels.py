@@ -37,8 +37,20 @@ def relabelled(dialogue: Dialogue, parts: Iterable[dict[str, Any]]) -> Dialogue:
 
 def final_emotion(user: dict[str, Any]) -> str | None:
     """EmoWOZ lists each annotator's label, and then the one that was agreed."""
-    number = user["emotion"][-1]["emotion"] if user.get("emotion") else -1
-    return EMOTIONS[number] if number >= 0 else None
+    return numbered(EMOTIONS, user["emotion"][-1]["emotion"]) if user.get("emotion") else None
+
+
+def numbered(names: tuple[str, ...], number: Any) -> str | None:
+    """EmoWOZ's labels are numbers, and -1 is no label."""
+    if number not in range(-1, len(names)):
+        raise ValueError(f"a label should be a number from -1 to {len(names) - 1}, not {number!r:.20}")
+    return names[int(number)] if number >= 0 else None
+
+
+def text_of(turn: dict[str, Any], key: str) -> str:
+    if not isinstance(turn[key], str):
+        raise ValueError(f"{key} should be text, not {turn[key]!r:.20}")
+    return turn[key]
 
 
 def active_domain(user_acts: Iterable[Act], acts: Iterable[Act], before: State, after: State) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from luster.corpus.files import File, Files
-from luster.corpus.labels import active_domain, final_emotion
+from luster.corpus.labels import active_domain, final_emotion, text_of
 from luster.corpus.multiwoz_acts import NO_VALUE, labelled_acts, slot_name, unified_acts
 from luster.progress import progress
 from luster.types import Dialogue, Exchange, LusterError, State, Turn
@@ -72,7 +72,8 @@ def _read(file: File, split_of: dict[str, str], splits: Collection[str]) -> list
 def _plain(log: list[dict[str, Any]]) -> Iterator[Exchange]:
     """DialMAGE's acts are what its machine meant to say, and its users have none."""
     for user, system in zip(log[::2], log[1::2], strict=False):
-        yield Exchange(user["text"].strip(), Turn(final_emotion(user), response=system["text"].strip()))
+        asked, reply = (text_of(turn, "text").strip() for turn in (user, system))
+        yield Exchange(asked, Turn(final_emotion(user), response=reply))
 
 
 def _labelled(log: list[dict[str, Any]]) -> Iterator[Exchange]:

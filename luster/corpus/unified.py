@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from luster.corpus.files import File, Files, no_collection
-from luster.corpus.labels import active_domain, final_emotion, labels_of, relabelled
+from luster.corpus.labels import active_domain, final_emotion, labels_of, numbered, relabelled, text_of
 from luster.progress import progress
 from luster.types import CONDUCTS, Act, Dialogue, Exchange, State, Turn
 from luster.world.ontology import DOMAINS
@@ -42,8 +42,10 @@ def read_convlab(files: Files, file: File, splits: Collection[str]) -> list[Dial
         with file.expecting(f"ConvLab's unified format, at {fields.get('dialogue_id')!s:.40}"):
             return _dialogue(fields, conducts)
 
-    listing = files.beside(file, "system_conduct.json")
-    conducts = listing.json() if listing else {}
+    conducts = {}
+    if listing := files.beside(file, "system_conduct.json"):
+        with listing.expecting("the form of a number for each reply"):
+            conducts = {reply: numbered(CONDUCTS, number) for reply, number in listing.json().items()}
     with (
         progress(f"Reading {file.path.name}", " dialogues") as bar,
         file.expecting("ConvLab's unified format"),
@@ -64,7 +66,7 @@ def _acts(turn: dict[str, Any]) -> tuple[Act, ...]:
     return tuple(Act(act["intent"], act["domain"], act["slot"], act.get("value", "")) for act in ordered)
 
 
-def _dialogue(record: dict[str, Any], conducts: dict[str, int]) -> Dialogue:
+def _dialogue(record: dict[str, Any], conducts: dict[str, str | None]) -> Dialogue:
     name = record.get("original_id", record["dialogue_id"])
     exchanges: list[Exchange] = []
     before: State = {}
@@ -75,15 +77,14 @@ def _dialogue(record: dict[str, Any], conducts: dict[str, int]) -> Dialogue:
         filled = {domain: {s: v for s, v in slots.items() if v} for domain, slots in known}
         state = {domain: slots for domain, slots in filled.items() if slots}
         user_acts, acts = _acts(user), _acts(system)
-        conduct = conducts.get(f"{name}-{system['utt_idx']}", -1)
         turn = Turn(
             emotion=final_emotion(user),
             domain=active_domain(user_acts, acts, before, state),
             state=state,
             actions=acts,
-            conduct=CONDUCTS[conduct] if conduct >= 0 else None,
-            response=system["utterance"],
+            conduct=conducts.get(f"{name}-{system['utt_idx']}"),
+            response=text_of(system, "utterance"),
         )
-        exchanges.append(Exchange(user["utterance"], turn, user_acts))
+        exchanges.append(Exchange(text_of(user, "utterance"), turn, user_acts))
         before = state
     return Dialogue(name, record["data_split"], tuple(exchanges))

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from sacrebleu import BLEU
-from sklearn.metrics import precision_recall_fscore_support
 from tqdm import tqdm
 
 from luster.evaluation.replies import pooled, reply_shares
@@ -129,6 +128,8 @@ def _f1(
     known = [(label, guess or "") for label, guess in pairs if label]
     if not any(guess for _, guess in known):
         return None, None
+    from sklearn.metrics import precision_recall_fscore_support  # it takes two seconds to import
+
     seen = [name for name in classes if any(name in pair for pair in known)]
     scores = precision_recall_fscore_support(*zip(*known, strict=True), labels=seen, zero_division=0)
     each = {

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +12,7 @@ from rouge_score.tokenizers import DefaultTokenizer
 from luster.corpus.reading import is_of_this_world
 from luster.evaluation.corpus import bleu
 from luster.evaluation.tables import Table, figure
+from luster.progress import progress
 from luster.recorded.answers import Contender, answers
 from luster.recorded.files import Recording
 from luster.recorded.neutral import neutral
@@ -34,20 +36,25 @@ def measure(contender: Contender, dialogues: Sequence[Dialogue]) -> dict[str, An
     """A recording has no values to be scored as written, and only MultiWOZ can be delexicalised."""
     checkpoint, replies = answers(contender, dialogues)
     references = [exchange.turn.response for dialogue in dialogues for exchange in dialogue.exchanges]
-    delexicalised = is_of_this_world(dialogues) and overlap(_levelled(replies), _levelled(references))
+    delexicalised = None
+    with progress(f"Scoring {checkpoint}"):
+        if is_of_this_world(dialogues):
+            delexicalised = overlap([*map(_levelled, replies)], [*map(_levelled, references)])
+        as_written = None if isinstance(contender, Recording) else overlap(replies, references)
     return {
         "checkpoint": checkpoint,
         "dialogues": len(dialogues),
         "turns": len(replies),
         "empty_replies": sum(not reply.strip() for reply in replies),
-        "delexicalised": delexicalised or None,
-        "as_written": None if isinstance(contender, Recording) else overlap(replies, references),
+        "delexicalised": delexicalised,
+        "as_written": as_written,
     }
 
 
-def _levelled(texts: Sequence[str]) -> list[str]:
+@lru_cache(maxsize=50_000)  # every system is scored against the same references
+def _levelled(text: str) -> str:
     """A placeholder becomes one word of its own. BLEU would count its brackets as two more matches."""
-    return [re.sub(r"\[(\w+)\]", r" slot\1 ", neutral(load_venues(), text)) for text in texts]
+    return re.sub(r"\[(\w+)\]", r" slot\1 ", neutral(load_venues(), text))
 
 
 def points(scores: dict[str, float] | None, measure: str) -> str:

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from luster.endpoints import EndpointError
 from luster.evaluation.refereeing import referee
 from luster.home import home
+from luster.progress import progress
 from luster.simulator import user
 from luster.simulator.episodes import Answerer, Episode, play
 from luster.systems.registry import load_system
@@ -67,7 +68,8 @@ def answer_by_rules(episodes: Sequence[Episode]) -> list[Turn]:
 def load_player(name: str, sampling: Sampling = GREEDY) -> Player:
     if name == RULES:
         return Player(RULES, RULES, answer_by_rules)
-    system = load_system(name)
+    with progress(f"Loading {name}"):
+        system = load_system(name)
     return Player(system.name, system.checkpoint, _Answering(system, sampling))
 
 
@@ -113,7 +115,8 @@ def simulate(player: Player, settings: Settings, fresh: bool = False) -> Run:
         ) from error
     kept = [records[goal.id] for goal in goals]
     episodes = (Episode.from_json(record["episode"]) for record in kept)
-    outcomes = tuple(Outcome(episode, referee(episode.goal, episode.conversation)) for episode in episodes)
+    refereed = tqdm(episodes, "Refereeing", len(kept), leave=False, unit="dialogue", delay=1)
+    outcomes = tuple(Outcome(episode, referee(episode.goal, episode.conversation)) for episode in refereed)
     seconds = (sum(record[part] for record in kept) for part in ("system_seconds", "simulator_seconds"))
     return Run(player.name, player.checkpoint, outcomes, next(seconds), next(seconds), file)
 
@@ -154,7 +157,7 @@ def _read_records(file: Path) -> dict[str, dict[str, Any]]:
 def _play(player: Player, goals: list[Goal], settings: Settings, file: Path) -> dict[str, dict[str, Any]]:
     records: dict[str, dict[str, Any]] = {}
     answering, turns = 0.0, 0
-    progress = tqdm(
+    bar = tqdm(
         desc=player.name, total=settings.dialogues, initial=settings.dialogues - len(goals), unit="dialogue"
     )
 
@@ -164,10 +167,10 @@ def _play(player: Player, goals: list[Goal], settings: Settings, file: Path) -> 
         answers = player.answer(episodes)
         answering += time.perf_counter() - began
         turns += len(answers)
-        progress.set_postfix(turns=turns)
+        bar.set_postfix(turns=turns)
         return answers
 
-    with progress, file.open("a", encoding="utf-8") as stream:
+    with bar, file.open("a", encoding="utf-8") as stream:
         began = time.perf_counter()
         for episode in play(timed, goals, settings.seed, settings.goals == "evaluation", _IN_FLIGHT):
             # Dialogues share batches, so each carries the time since the last one ended. Only sums mean much.
@@ -179,6 +182,6 @@ def _play(player: Player, goals: list[Goal], settings: Settings, file: Path) -> 
             }
             print(json.dumps(record), file=stream, flush=True)
             records[episode.goal.id] = record
-            progress.update()
+            bar.update()
             answering, began = 0.0, time.perf_counter()
     return records

@@ -1,6 +1,7 @@
 """Confidence intervals and paired tests. The dialogue is the unit, since its turns are not independent."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -52,6 +53,7 @@ def mcnemar(first: Sequence[bool], second: Sequence[bool]) -> float:
     return float(stats.binomtest(sum(winners), len(winners)).pvalue) if winners else 1.0
 
 
+@lru_cache(maxsize=1)  # every measure of a run uses the same ones
 def _resampled(size: int) -> NDArray[np.int64]:
     """How often each dialogue is drawn, in each resample."""
     return np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), _RESAMPLES)

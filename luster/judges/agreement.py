@@ -13,6 +13,7 @@ from feedback_db import Answer, Preference, Rating, Snapshot
 from luster.feedback import conversation_of
 from luster.judges.accuracy import rank_correlation
 from luster.judges.types import Candidate
+from luster.progress import progress
 
 Scorer = Callable[[Sequence[Candidate]], Sequence[float | None]]
 Measure = Callable[[Sequence[float], Sequence[float]], float | None]
@@ -60,11 +61,12 @@ def agreement(
             kind = f"{'dialogue' if label.whole_dialogue else 'reply'} {type(label).__name__.lower()}s"
             value = label.score if isinstance(label, Rating) else 1 if label.choice == "a" else -1
             groups[label.source, kind].setdefault(str(sides), item).given.append(value)
-    rows = [
-        {"source": source, "labels": kind, **row}
-        for (source, kind), items in sorted(groups.items())
-        for row in _rows(list(items.values()), kind.endswith("ratings"), seed)
-    ]
+    with progress("Resampling"):
+        rows = [
+            {"source": source, "labels": kind, **row}
+            for (source, kind), items in sorted(groups.items())
+            for row in _rows(list(items.values()), kind.endswith("ratings"), seed)
+        ]
     return {
         "conversations": len(chosen),
         "replies": len(candidates),

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
+from tqdm import tqdm
 
 from luster.judges.types import Candidate
 
@@ -36,7 +37,8 @@ def phrases_of(words: Sequence[str]) -> list[str]:
 
 
 def feature_matrix(candidates: Iterable[Candidate]) -> sparse.csr_matrix:
-    return FeatureHasher(WIDTH, dtype=np.float32).transform(map(_features, candidates))
+    shown = tqdm(candidates, "Reading replies", leave=False, unit=" replies", delay=2)
+    return FeatureHasher(WIDTH, dtype=np.float32).transform(map(_features, shown))
 
 
 def _features(candidate: Candidate) -> dict[str, float]:

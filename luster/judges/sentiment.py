@@ -10,6 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 from luster.judges.types import Candidate
+from luster.progress import progress
 from luster.simulator.agenda import Move, having_said, pursue
 from luster.simulator.cues import displeasure, notice
 from luster.simulator.emotion import SENTIMENT, load_emotion_model
@@ -32,6 +33,7 @@ class _Moment(NamedTuple):
     sentiment: float | None = None
 
 
+@progress("Asking the simulated user")
 def expected_sentiments(candidates: Sequence[Candidate]) -> list[float | None]:
     """From -1 to 1. None until the person has raised one of the simulator's domains."""
     transcripts = [(*each.messages, Message("assistant", reply)) for each, reply in candidates]

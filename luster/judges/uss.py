@@ -9,6 +9,7 @@ from typing import NamedTuple
 from feedback_db import Store
 from luster.feedback import conversation_of
 from luster.feedback_import import import_feedback
+from luster.progress import progress
 from luster.types import Conversation, LusterError
 
 
@@ -30,8 +31,8 @@ class Rated(NamedTuple):
 
 
 def read_rated(path: Path, corpus: Path | None = None) -> list[Rated]:
-    """With a unified `corpus` archive, leave out the dialogues that it keeps for validation and test."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+    """With a `corpus`, leave out the dialogues that it keeps for validation and test."""
+    with progress(f"Reading {path.name}"), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         store = Store(Path(folder) / "ratings.db")
         import_feedback(store, path, corpus=corpus)
         snapshot = store.snapshot(["import"])

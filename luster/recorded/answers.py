@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from luster.evaluation.corpus import answered, questions
+from luster.progress import progress
 from luster.recorded.files import Recording, find_recording, recording_names
 from luster.systems.recipe import Recipe
 from luster.systems.registry import find_system, system_names
@@ -49,6 +50,7 @@ def answers(
         replies = [reply for dialogue in dialogues for reply in contender.replies(dialogue)]
         return Answers(contender.id, [replies[place] for place in places])
     # Not through the registry, which would keep each model in memory while the next one is loaded.
-    system = contender.load()
+    with progress("Loading the system"):
+        system = contender.load()
     predictions = answered(system, [asked[place] for place in places])
     return Answers(system.checkpoint, [prediction.turn.response for prediction in predictions])
