@@ -64,19 +64,18 @@ def leaves(command, name):
 
 
 def test_every_command_and_option_is_in_the_docs():
-    _, *parts = re.split(r"^## `(.+)`$", (ROOT / "docs/commands.md").read_text(encoding="utf-8"), flags=re.M)
-    sections = dict(zip(parts[::2], parts[1::2], strict=True))
+    page = (ROOT / "docs/commands.md").read_text(encoding="utf-8")
+    entries = dict(re.findall(r"^- \*\*`(.+?)`\*\*(.*(?:\n  .*)*)", page, flags=re.M))
     commands = leaves(main, "luster")
     for path in (path for top in ("luster", "trainers", "benchmarks") for path in (ROOT / top).rglob("*.py")):
         if path.stem == "__main__" or '__name__ == "__main__"' in path.read_text(encoding="utf-8"):
             module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
             commands[f"python -m {module}".removesuffix(".__main__")] = None
-    assert set(sections) == set(commands)
+    assert set(entries) == set(commands)
     for name, command in commands.items():
         options = {option for parameter in getattr(command, "params", ()) for option in parameter.opts}
-        assert {o for o in options - {"--json"} if o.startswith("--") and o not in sections[name]} == set(), (
-            name
-        )
+        named = {"--json", *re.findall(r"--[\w-]+", entries[name])}
+        assert {option for option in options if option.startswith("--")} <= named, name
 
 
 @pytest.mark.parametrize(
