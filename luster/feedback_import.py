@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -16,9 +17,10 @@ from feedback_db.recognising import Overlap
 from luster.corpus.reading import read_corpus
 from luster.progress import progress
 from luster.types import CONDUCTS, EMOTIONS, Turn
+from luster.world.goals import Goal
 
 HELD_OUT = "dialogues of the corpus's validation and test splits"
-_TURN = TypeAdapter(Turn)
+_SHAPES: dict[type, TypeAdapter[Any]] = {kind: TypeAdapter(kind) for kind in (Turn, Goal)}
 _WORDS = {"felt": EMOTIONS, "emotion": EMOTIONS, "conduct": CONDUCTS}
 
 
@@ -30,9 +32,11 @@ def import_feedback(
 
     def objection(entry: ComparisonEntry) -> str | None:
         bar.update()
+        if entry.goal:
+            _require_whole(Goal, entry.goal)
         for message in entry.messages:
             for reply in message.replies.values():
-                _require_turn(reply.turn)
+                _require_whole(Turn, reply.turn)
         for label in entry.labels:
             _require_vocabulary(label)
         asked = [text for role, text in entry.opening if role == "user"]
@@ -52,28 +56,27 @@ def report_lines(report: ImportReport) -> list[str]:
     ]
 
 
-def _require_turn(fields: dict[str, object]) -> None:
-    """A damaged Turn is refused now, and not when a trainer meets it."""
-    _TURN.validate_python(fields)
+def _require_whole(kind: type[Turn] | type[Goal], fields: dict[str, Any]) -> None:
+    """A damaged one is refused now, and not when a trainer or a rater meets it."""
+    _SHAPES[kind].validate_python(fields)
     try:
-        Turn.from_json(fields)
+        kind.from_json(fields)
     except (KeyError, TypeError) as error:
-        raise StoreError(f"a turn has a missing or unknown field ({error}).") from error
+        raise StoreError(f"a {kind.__name__.lower()} has a missing or unknown field ({error}).") from error
 
 
 def _require_vocabulary(label: LabelEntry) -> None:
     if label.kind in _WORDS and label.value not in _WORDS[label.kind]:
         raise StoreError(f"{label.kind} is one of {', '.join(_WORDS[label.kind])}, not {label.value!r:.40}.")
     if label.kind in ("state", "actions"):
-        _TURN.validate_json(f'{{"{label.kind}": {label.value}}}')
+        _SHAPES[Turn].validate_json(f'{{"{label.kind}": {label.value}}}')
 
 
 class _HeldOut:
     """Releases of one corpus differ in case and punctuation, and USS has turns put in and cut off."""
 
     def __init__(self, corpus: Path) -> None:
-        with progress("Reading the corpus"):
-            dialogues = list(chain(*read_corpus(corpus, "validation", "test")))
+        dialogues = list(chain(*read_corpus(corpus, "validation", "test")))
         self._sizes = [len(dialogue.exchanges) for dialogue in dialogues]
         self._said_in: dict[str, list[int]] = {}
         for number, dialogue in enumerate(dialogues):

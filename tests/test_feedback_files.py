@@ -12,6 +12,7 @@ from feedback_db.formats import lines, uss
 from luster.cli import main
 from luster.feedback import open_store
 from luster.types import Turn
+from luster.world.goals import Goal, Task
 
 pytestmark = pytest.mark.usefixtures("fresh_home")
 
@@ -43,6 +44,7 @@ def assistant(text):
 PROMPT = [{"role": "system", "content": "Be kind."}, user("hi"), assistant("Hello."), user("A café?")]
 PAIR = {"prompt": PROMPT, "chosen": [assistant("Try Uno.")], "rejected": [assistant("No.")]}
 IMPLICIT = {"chosen": PROMPT + PAIR["chosen"], "rejected": PROMPT + PAIR["rejected"]}
+GOAL = Goal("g", "training", 3, (Task("restaurant", {"area": "north"}, ("phone",)),)).to_json()
 ORIGIN = {"source": "import:sample", "conversation": ANY}
 
 
@@ -79,7 +81,7 @@ def rated(fresh_home):
     def answer(message, side, text):
         store.add_reply(ann, message, side, Turn(draft=text, response=text, checkpoint="x@1").to_json())
 
-    pick = store.start_comparison(ann, "pick", "x", "y", goal={"seed": 3}, seed=3, settings={"sample": True})
+    pick = store.start_comparison(ann, "pick", "x", "y", goal=GOAL, seed=3, settings={"sample": True})
     for turn, choice in enumerate(["b", "tie", "both_bad", "a"]):
         [message] = store.add_message(ann, pick, f"ask {turn}", note={"emotion": "neutral"})
         answer(message, "a", f"a{turn}")
@@ -105,7 +107,7 @@ def rated(fresh_home):
         USS,
         "\ufeff" + USS.replace("\n", "\r\n"),
         USS.replace("\t\t\n", "\n").strip(),
-        USS.replace("\nSYSTEM", "\n \t\nSYSTEM").replace("USER", "User"),
+        USS.replace("\n", "\n \t\n").replace("USER", "User"),
         USS.replace('A café, somewhere "cheap"', '"A café, somewhere ""cheap"""').replace("1,2", '"1, 2"'),
         "User study;;;\n\nRole;Text;Act;Ratings\n" + as_csv(";").replace("OVERALL", "Overall"),
         as_csv(","),
@@ -237,6 +239,7 @@ def test_the_newer_copy_of_a_conversation_wins(rated, load, tmp_path, monkeypatc
     ("damage", "cause"),
     [
         (lambda row: row.update(luster_feedback=2), "luster_feedback: Input should be 1, not 2"),
+        (lambda row: row["goal"].pop("tasks"), "tasks: Field required"),
         (lambda row: row.update(changed_at="yesterday"), "changed_at"),
         (lambda row: row["labels"][0].update(message=99), "not there"),
         (lambda row: row["labels"][0].update(rater=None), "needs a rater"),

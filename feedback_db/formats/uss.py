@@ -35,6 +35,7 @@ def read(
 ) -> Iterator[tuple[int, ComparisonEntry]]:
     speeches: list[_Speech] = []
     start = previous = width = 0
+    spaced = False  # whether it has blank lines where no dialogue can end, so that they mean nothing
     for number, text in lines:
         with at_line(number):
             if not any(cells := _cells(text, delimiter)):
@@ -47,7 +48,9 @@ def read(
         overall = speech.role == "OVERALL"
         if not speeches:
             start = number
-        elif number > previous + 1 and speech.role == "USER":
+        elif number > previous + 1 and speech.role == "SYSTEM":
+            spaced = True
+        elif number > previous + 1 and speech.role == "USER" and not spaced:
             raise StoreError(
                 f"line {previous + 1}: it is blank, but the dialogue from line {start} has had no OVERALL "
                 "line. Add that line, or remove the blank one."

@@ -37,7 +37,7 @@ _CHOICES: dict[str, Choice] = {
     **dict.fromkeys(("bothbad", "tiebothbad"), "both_bad"),
 }
 _MISSING = re.compile(r"#?n/a|na|nan|null|#[\w/]+[!?]", re.IGNORECASE)  # as R, pandas and Excel write it
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d")
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+[1-9]\d")
 
 
 class Header(NamedTuple):

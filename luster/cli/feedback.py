@@ -12,11 +12,10 @@ import click
 from feedback_db import LabelCount
 from luster.cli import json_option, print_json, print_table
 from luster.cli.backup import copy_file
+from luster.cli.corpus import CORPUS
 from luster.cli.output import force_option
 from luster.feedback import open_store
 from luster.types import LusterError
-
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.group("feedback")
@@ -25,12 +24,12 @@ def command() -> None:
 
 
 @command.command("import")
-@click.argument("file", type=_FILE)
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option("--name", help="Give the labels the source import:NAME.  [default: the file's name]")
 @click.option(
     "--exclude-held-out",
     "corpus",
-    type=_FILE,
+    type=CORPUS,
     help="Leave out the dialogues that are in this corpus's validation and test splits.",
 )
 @click.option(
