@@ -58,6 +58,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     if _put_off.is_set() or not _must_wait(frame):  # a second press does not wait
         _put_off.clear()
         raise KeyboardInterrupt
+    os.write(2, b"\nFinishing an import. Press Ctrl-C again to stop at once.")  # print may be under way
     _interrupt_later()
 
 

@@ -83,12 +83,13 @@ def test_every_command_and_option_is_in_the_docs():
     [(LusterError("No luck."), 1, "Error: No luck."), (KeyboardInterrupt(), 130, "Interrupted.")],
 )
 def test_a_program_ends_cleanly(raised, code, told):
-    @click.command(cls=Command)
-    def program():
+    def fail(*_):
         raise raised
 
-    result = CliRunner().invoke(program, catch_exceptions=False)
-    assert (result.exit_code, result.stdout, result.stderr.strip()) == (code, "", told)
+    while_parsing = Command("program", params=[click.Option(["--option"], callback=fail)])
+    for program in (Command("program", callback=fail), while_parsing):
+        result = CliRunner().invoke(program, catch_exceptions=False)
+        assert (result.exit_code, result.stdout, result.stderr.strip()) == (code, "", told)
 
 
 def test_an_unknown_system_is_named():

@@ -113,5 +113,6 @@ PRESS = "os.kill(os.getpid(), signal.SIGINT); time.sleep(0.05)"
 def test_ctrl_c_before_a_command_begins(tmp_path, library, printed):
     (tmp_path / "library.py").write_text(f"import os, signal, time\ndef use(): pass\n{library}")
     program = python("-c", "import luster, library, time; library.use(); time.sleep(60)", cwd=tmp_path)
-    assert program.communicate() == (printed, "\nInterrupted.\n")
-    assert program.returncode == -signal.SIGINT
+    output, told = program.communicate()
+    assert (output, program.returncode) == (printed, -signal.SIGINT)
+    assert told.endswith("\nInterrupted.\n") and "Traceback" not in told

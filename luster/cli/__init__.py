@@ -6,7 +6,8 @@ Every module is imported for `luster --help`, so it imports torch and gradio ins
 import json
 import pkgutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -58,30 +59,43 @@ class Command(click.Command):
                 end_process(INTERRUPTED)
             raise
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _clean_exits():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _clean_exits():
             return super().invoke(ctx)
-        except BrokenPipeError:
-            raise  # click ends quietly when the reader has had enough, as `head` does
-        except (LusterError, StoreError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
-            sys.exit(1)
-        except KeyboardInterrupt:
-            say_interrupted()
-            sys.exit(INTERRUPTED)
+
+
+@contextmanager
+def _clean_exits() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly when the reader has had enough, as `head` does
+    except (LusterError, StoreError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        say_interrupted()
+        sys.exit(INTERRUPTED)
 
 
 class _Luster(Command, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(_commands())
+        return sorted(str(command.name) for command in _commands())
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _commands().get(cmd_name)
+        return next((command for command in _commands(cmd_name) if command.name == cmd_name), None)
 
 
-def _commands() -> dict[str, click.Command]:
-    modules = (import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__))
-    return {module.command.name: module.command for module in modules if hasattr(module, "command")}
+def _commands(wanted: str = "") -> Iterator[click.Command]:
+    """The module that is named like the wanted one comes first, so that the others need not be imported."""
+    names = [found.name for found in pkgutil.iter_modules(__path__)]
+    for name in sorted(names, key=lambda name: not name.startswith(wanted)):
+        if command := getattr(import_module(f"{__name__}.{name}"), "command", None):
+            yield command
 
 
 @click.group("luster", cls=_Luster, context_settings={"help_option_names": ["-h", "--help"]})
