@@ -53,9 +53,7 @@ def checked_reply(fields: Any) -> Turn:
     try:
         turn = _TURN.validate_python(fields)
     except ValidationError as error:
-        raise LusterError(
-            f"Its Turn is not valid. {first_fault(error).removeprefix('the line: ')}"
-        ) from error
+        raise LusterError(f"Its Turn is not valid. {first_fault(error)}") from error
     if not turn.response.strip():
         raise LusterError("Its reply is empty.")
     if len(turn.response) > MAX_REPLY_CHARACTERS:

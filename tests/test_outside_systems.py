@@ -14,7 +14,14 @@ from luster.settings import read_section, remove_entry, settings_file
 from luster.systems.outside import remote
 from luster.systems.outside.entries import save_system
 from luster.systems.outside.huggingface import Model
-from luster.systems.registry import list_systems, load_system, problem_of, settings_problems, system_id
+from luster.systems.registry import (
+    list_systems,
+    load_system,
+    problem_of,
+    require_new_name,
+    settings_problems,
+    system_id,
+)
 from luster.types import EXPLORING, GREEDY, Conversation, LusterError, finished_turns
 from luster.ui import systems_page
 from tests.stand_in import SILENCE, completion, stand_in
@@ -261,3 +268,10 @@ def test_the_page_shows_entries_and_their_faults_as_text(fresh_home):
     table = systems_page._table()
     assert "&lt;b&gt;.py:Bot" in table and "cannot be a name" in table and "kind should be one of" in table
     assert "<b>" not in table and "<i>" not in table
+
+
+@pytest.mark.parametrize("name", ["Mine", "fnctod", "rules", "luster-base"])
+def test_a_new_checkpoint_may_not_take_the_name_of_any_system(fresh_home, name):
+    save_system("mine", {"kind": "python", "class": "mine.py:Mine"})
+    with pytest.raises(LusterError, match=f"system called {name.lower()} exists"):
+        require_new_name(name)

@@ -63,4 +63,4 @@ def first_fault(error: ValidationError) -> str:
     place = ".".join(map(str, fault["loc"]))
     given = fault["input"]
     told = f", not {given!r:.40}" if fault["msg"].startswith("Input should") else ""
-    return f"{place or 'the line'}: {fault['msg']}{told}."
+    return f"{place}{place and ': '}{fault['msg']}{told}."

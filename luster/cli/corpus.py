@@ -15,7 +15,7 @@ class _Corpus(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         if value in SOURCES and not Path(value).exists():
-            if not any(folder_of(value).glob("*")):
+            if not any(folder_of(value).glob("[!.]*")):
                 self.fail(
                     f"{value} is not on this machine. Get it with: luster corpus fetch {value}", param, ctx
                 )

@@ -24,7 +24,7 @@ def find_multiwoz(files: Files) -> File | None:
 
 
 def read_multiwoz(files: Files, file: File, splits: Collection[str]) -> list[Dialogue]:
-    split_of = {}
+    split_of: dict[str, str] = {}
     for split, name in _LISTS.items():
         if not (listing := files.beside(file, f"{name}.*")):
             raise LusterError(f"{file.path} needs {name}.txt beside it, to tell the splits apart.")

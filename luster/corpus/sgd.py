@@ -46,7 +46,7 @@ def read_sgd(files: Files, first: File, splits: Collection[str]) -> list[Dialogu
             try:
                 records = _RECORDS.validate_python(file.json())
             except ValidationError as error:
-                raise ValueError(first_fault(error).removeprefix("the line: ").rstrip(".")) from error
+                raise ValueError(first_fault(error).rstrip(".")) from error
             dialogues += [_dialogue(record, _split(file) or "") for record in records]
     return dialogues
 

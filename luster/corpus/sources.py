@@ -1,11 +1,12 @@
 """Where each corpus is published, and getting it from there."""
 
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock
 
-from luster.atomic import replacing
+from luster.atomic import flush
 from luster.home import home
 from luster.types import LusterError
 
@@ -86,8 +87,16 @@ def fetch(name: str) -> Path:
 def _download(address: str, path: Path) -> None:
     from huggingface_hub.file_download import http_get
 
-    with replacing(path) as draft, draft.open("wb+") as file:
-        http_get(address, file, displayed_filename=path.name)  # it resumes when a connection drops
-        file.seek(0)
-        if file.read(100).lstrip()[:1] in (b"<", b""):
-            raise ValueError("a web page or nothing came in its place")
+    print(f"Downloading {address}", file=sys.stderr, flush=True)
+    # Hidden, so that what a killed process leaves is never read as part of the corpus.
+    draft = path.with_name(".partial")
+    try:
+        with draft.open("wb+") as file:
+            http_get(address, file, displayed_filename=path.name)  # it resumes when a connection drops
+            file.seek(0)
+            if file.read(100).lstrip()[:1] in (b"<", b""):
+                raise ValueError("a web page or nothing came in its place")
+        flush(draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

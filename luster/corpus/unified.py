@@ -23,12 +23,6 @@ def read_unified(path: Path, split: str) -> list[Dialogue]:
         return read_convlab(files, file, [split])
 
 
-def read_splits(path: Path, *splits: str) -> list[list[Dialogue]]:
-    from luster.corpus.reading import read_corpus
-
-    return read_corpus(path, *splits)
-
-
 def read_convlab(files: Files, file: File, splits: Collection[str]) -> list[Dialogue]:
     """With every value as the corpus spells it."""
 

@@ -100,8 +100,9 @@ class _Answering:
 
 def simulate(player: Player, settings: Settings, fresh: bool = False) -> Run:
     """Play and referee the goals. Dialogues kept from a run with the same settings are not played again."""
-    goals = draw_goals(load_venues(), settings.goals, settings.dialogues, settings.seed)
-    file = _run_file(player, settings)
+    with progress("Preparing the simulated user"):
+        goals = draw_goals(load_venues(), settings.goals, settings.dialogues, settings.seed)
+        file = _run_file(player, settings)
     try:
         with FileLock(file.with_suffix(".lock"), timeout=0):
             if fresh:

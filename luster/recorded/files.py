@@ -71,7 +71,7 @@ def read_recording(path: Path, name: str) -> Recording:
     except ValidationError as error:
         raise LusterError(
             f'{path.name} is not in the MultiWOZ evaluation format, {{"sng0073": [{{"response": "..."}}]}}. '
-            + first_fault(error).removeprefix("the line: ")
+            + first_fault(error)
         ) from error
     except UnicodeDecodeError as error:
         raise LusterError(f"{path.name} is not UTF-8 text. Save the file as UTF-8.") from error
