@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from luster.model import packed
+from luster.model.attention import by_blocks
 from luster.model.backbone import load_backbone
 from luster.model.packed import Branch, Tree, branch_states
 
@@ -31,6 +32,19 @@ def test_a_tree_gives_what_its_rows_give(tiny_backbone, architecture):
     assert_same_states_and_gradients(load_backbone(str(tiny_backbone(architecture)))[0])
 
 
-def test_padded_blocks_give_the_same(tiny_backbone, monkeypatch):
-    monkeypatch.setattr(packed, "_blocking", lambda spans, device: (4, 16))
-    assert_same_states_and_gradients(load_backbone(str(tiny_backbone("phi3")))[0])
+@pytest.mark.parametrize("architecture", ["llama", "phi3"])
+def test_a_gpus_padded_blocks_give_the_same(tiny_backbone, monkeypatch, architecture):
+    monkeypatch.setattr("luster.model.attention._BLOCKS", 2)
+    monkeypatch.setattr(packed, "_attention", lambda m, *row: by_blocks(*row, m.device, m.dtype))
+    assert_same_states_and_gradients(load_backbone(str(tiny_backbone(architecture)))[0])
+
+
+@pytest.mark.parametrize("architecture", ["llama", "phi3"])
+def test_bf16_stays_close(tiny_backbone, architecture):
+    model = load_backbone(str(tiny_backbone(architecture)))[0]
+    wanted = one_by_one(model)
+    with torch.autocast("cpu", torch.bfloat16):
+        got = branch_states(model.bfloat16(), TREES)
+    got.float().square().sum().backward()
+    torch.testing.assert_close(got.float(), wanted, atol=0.1, rtol=0)
+    assert model.get_input_embeddings().weight.grad.isfinite().all()

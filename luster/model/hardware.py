@@ -3,6 +3,10 @@
 import os
 
 import torch
+from torch.nn.attention import SDPBackend
+
+# Not cuDNN's, which builds a new kernel for every shape.
+ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def best_device() -> torch.device:

@@ -5,27 +5,22 @@ branch for each sample. All tokens go through the linear layers in one unpadded 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface, PreTrainedModel
 
 from luster.model import lean
-from luster.model.lean import Memo, Span
+from luster.model.attention import Attend, Span, by_blocks, by_spans
+from luster.model.lean import Memo
 
 # Architectures whose only mixing of tokens is plain attention. The others get a row per branch.
 _PACKABLE = {"llama", "mistral", "phi3", "qwen2", "qwen3", "gpt2"}
 # The CPU's matrix library keeps a kernel for every shape that it meets, so lengths come from a short list.
 _ROW_MULTIPLE = 64
-_GPU_BLOCKS = 5
-# Not cuDNN's, which compiles a kernel for every new shape.
-_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Branch(NamedTuple):
@@ -64,54 +59,6 @@ def _row_states(model: PreTrainedModel, trees: Sequence[Tree]) -> Tensor:
     return torch.cat([row[len(before) : len(before) + len(own)] for row, (before, own) in pairs])
 
 
-@dataclass(frozen=True)
-class _Layout:
-    """Spans of like size are padded into blocks, and each block is one attention call."""
-
-    queries: Tensor  # positions in the row, block after block
-    keys: Tensor
-    masks: list[Tensor]  # (spans, 1, queries, keys), to add to the scores
-    back: Tensor  # for each position in the row, its place among the queries
-
-
-def _blocking(spans: int, device: torch.device) -> tuple[int, int]:
-    """Spans a block, and what to pad them to a multiple of. A CPU pays for padding, and a GPU for calls."""
-    return (1, 32) if device.type == "cpu" else (-(-spans // _GPU_BLOCKS), 16)
-
-
-def _layout(spans: list[Span], row_length: int, device: torch.device, dtype: torch.dtype) -> _Layout:
-    spans = sorted(spans, key=lambda span: (span.fork == 0, span.length // 48, span.fork + span.length))
-    per_block, multiple = _blocking(len(spans), device)
-    queries, keys, masks, real = [], [], [], []
-    for first in range(0, len(spans), per_block):
-        block = spans[first : first + per_block]
-        start, length, trunk_start, fork = torch.tensor(block, device=device).T[..., None]
-        query = torch.arange(_round_up(max(span.length for span in block), multiple), device=device)
-        key = torch.arange(_round_up(max(span.fork + span.length for span in block), multiple), device=device)
-        queries.append((start + torch.minimum(query, length - 1)).flatten())
-        own = start + torch.minimum(key - fork, length - 1)
-        keys.append(torch.where(key < fork, trunk_start + key, own).flatten())
-        real.append((query < length).flatten())
-        hidden = key > (fork + query)[:, None, :, None]
-        masks.append(torch.zeros(hidden.shape, dtype=dtype, device=device).masked_fill_(hidden, -torch.inf))
-    places = torch.cat(real).nonzero()[:, 0]
-    back = torch.zeros(row_length, dtype=torch.long, device=device)
-    back[torch.cat(queries)[places]] = places
-    return _Layout(torch.cat(queries), torch.cat(keys), masks, back)
-
-
-def _round_up(count: int, multiple: int) -> int:
-    return -(-count // multiple) * multiple
-
-
-def _attend_by_products(
-    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None
-) -> Tensor:
-    """The CPU's fused kernel is slow in bf16."""
-    scale = query.shape[-1] ** -0.5 if scale is None else scale
-    return ((query * scale) @ key.mT).add_(mask).softmax(-1) @ value
-
-
 def _tree_attention(
     module: torch.nn.Module,
     query: Tensor,  # (1, heads, row, head width)
@@ -119,23 +66,13 @@ def _tree_attention(
     value: Tensor,
     attention_mask: None,
     *,
-    layout: _Layout,
+    attend: Attend,
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    def blocks(states: Tensor, positions: Tensor, side: int) -> list[Tensor]:
-        gathered = states[0].transpose(0, 1).index_select(0, positions)
-        if gathered.shape[1] < query.shape[1]:
-            gathered = gathered.repeat_interleave(query.shape[1] // gathered.shape[1], dim=1)
-        shapes = [(mask.shape[0], mask.shape[side]) for mask in layout.masks]
-        parts = gathered.to(value.dtype).split([spans * length for spans, length in shapes])
-        return [part.unflatten(0, shape).transpose(1, 2) for part, shape in zip(parts, shapes, strict=True)]
-
-    inputs = blocks(query, layout.queries, 2), blocks(key, layout.keys, 3), blocks(value, layout.keys, 3)
-    attend = _attend_by_products if value.device.type == "cpu" else scaled_dot_product_attention
-    mixed = [attend(*block, scale=scaling) for block in zip(*inputs, layout.masks, strict=True)]
-    mixed = [block.transpose(1, 2).flatten(0, 1) for block in mixed]
-    return torch.cat(mixed).index_select(0, layout.back)[None], None
+    query = query * (query.shape[-1] ** -0.5 if scaling is None else scaling)
+    mixed = attend(*(each[0].transpose(0, 1).to(value.dtype).contiguous() for each in (query, key, value)))
+    return mixed.unflatten(1, (query.shape[1], -1))[None], None
 
 
 AttentionInterface.register("luster_tree", _tree_attention)
@@ -151,18 +88,24 @@ def _packed_states(model: PreTrainedModel, trees: Sequence[Tree], memo: Memo | N
     padding = [0] * (-starts[-1] % _ROW_MULTIPLE)
     tokens = [*chain.from_iterable(runs), *padding]
     positions = [*chain.from_iterable(range(span.fork, span.fork + span.length) for span in spans), *padding]
+    attend = _attention(model, spans, len(tokens))
     if model.device.type == "cpu" and model.config.model_type in lean.ARCHITECTURES:
-        states = lean.lean_states(model, torch.tensor(tokens), torch.tensor(positions), spans, memo)
+        states = lean.lean_states(model, torch.tensor(tokens), torch.tensor(positions), attend, memo)
         return states[starts[len(trunks)] : starts[-1]]
     usual, model.config._attn_implementation = model.config._attn_implementation, "luster_tree"
     try:
-        with sdpa_kernel(_BACKENDS):
-            states = model.base_model(
-                input_ids=torch.tensor([tokens], device=model.device),
-                position_ids=torch.tensor([positions], device=model.device),
-                use_cache=False,
-                layout=_layout(spans, len(tokens), model.device, model.dtype),
-            ).last_hidden_state
+        states = model.base_model(
+            input_ids=torch.tensor([tokens], device=model.device),
+            position_ids=torch.tensor([positions], device=model.device),
+            use_cache=False,
+            attend=attend,
+        ).last_hidden_state
     finally:
         model.config._attn_implementation = usual
     return states[0, starts[len(trunks)] : starts[-1]]
+
+
+def _attention(model: PreTrainedModel, spans: Sequence[Span], row_length: int) -> Attend:
+    if model.device.type == "cpu":
+        return by_spans(spans)
+    return by_blocks(spans, row_length, model.device, model.dtype)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.attention import sdpa_kernel
 from transformers import PreTrainedModel
 
 from luster.model.engine.network import (
@@ -20,9 +20,8 @@ from luster.model.engine.network import (
     lay_out,
     rotary_tables,
 )
+from luster.model.hardware import ATTENTION_KERNELS
 
-# Not cuDNN's, which builds a new kernel for every shape.
-_ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _SHARE_OF_GPU = 0.2
 _MOST_PAGES = 8192
 
@@ -75,7 +74,7 @@ class TorchNetwork:
         groups, order = self._groups(layout, positions)
         heads = self._group * self._key_heads
         x = decoder.embed_tokens(self._tensor(layout.tokens))
-        with sdpa_kernel(_ATTENTION):
+        with sdpa_kernel(ATTENTION_KERNELS):
             for layer, cache in zip(decoder.layers, self._cache, strict=True):
                 attention, mlp = layer.self_attn, layer.mlp
                 projected = _project(attention, _normalise(layer.input_layernorm, x))
