@@ -11,7 +11,9 @@ from typing import Any
 import click
 
 from luster.cli import Command, json_option, print_json, print_table
+from luster.cli.corpus import CORPUS
 from luster.model.checkpoints import find_checkpoint
+from luster.progress import progress
 from luster.systems.registry import DEFAULT_SYSTEM
 from luster.types import LusterError
 
@@ -42,9 +44,9 @@ def _test_corpus() -> Path | None:
 @click.option("--system", default=DEFAULT_SYSTEM, show_default=True, help="Whose weights to measure.")
 @click.option(
     "--data",
-    type=click.Path(exists=True, path_type=Path),
+    type=CORPUS,
     default=_test_corpus,
-    help="A corpus in the unified format. Default: the one in LUSTER_TEST_DATA, or else scripted dialogues.",
+    help="A corpus. Default: the one in LUSTER_TEST_DATA, or else scripted dialogues.",
 )
 @click.option("--split", type=click.Choice(["test", "validation"]), default="test", show_default=True)
 @click.option("--seed", default=0, show_default=True, help="Chooses the dialogues.")
@@ -60,19 +62,20 @@ def _test_corpus() -> Path | None:
 @json_option
 def main(only: tuple[str, ...], system: str, as_json: bool, **settings: Any) -> None:
     """Measure every speed figure beside its baseline, on the same weights and threads."""
-    import torch
+    with progress("Starting"):
+        import torch
 
-    from benchmarks.bench import Bench
+        from benchmarks.bench import Bench
 
     bench = Bench(find_checkpoint(system), **settings)
     click.echo(f"{bench.checkpoint.id} on {bench.device}, {torch.get_num_threads()} threads", err=True)
     figures, failed = [], []
     for row in only or ROWS:
-        click.echo(f"Measuring {row} on {bench.inputs}", err=True)
         try:
-            for figure in pkgutil.resolve_name(ROWS[row])(bench):
-                figures.append({"row": row, **asdict(figure), "ratio": figure.ratio})
-                click.echo("  " + " | ".join(filter(None, _cells(figures[-1]))), err=True)
+            with progress(f"Measuring {row} on {bench.inputs}") as bar:
+                for figure in pkgutil.resolve_name(ROWS[row])(bench):
+                    figures.append({"row": row, **asdict(figure), "ratio": figure.ratio})
+                    bar.write(" | ".join(filter(None, _cells(figures[-1]))), bar.fp)
         except LusterError:
             raise
         except Exception:  # the other rows take minutes, and are still worth having

@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import torch
 
+from luster.corpus.reading import read_corpus
 from luster.corpus.scripted import scripted_dialogue
-from luster.corpus.unified import read_unified
 from luster.model.checkpoints import Checkpoint
 from luster.model.hardware import best_device
 from luster.types import Dialogue
@@ -47,7 +47,7 @@ class Figure:
 @dataclass(frozen=True)
 class Bench:
     checkpoint: Checkpoint
-    data: Path | None  # a corpus in the unified format
+    data: Path | None  # a corpus
     split: str
     seed: int
     scale: float  # of the amount of work
@@ -69,7 +69,7 @@ class Bench:
         generator = random.Random(self.seed)
         if not self.data:
             return [scripted_dialogue(load_venues(), generator) for _ in range(_SCRIPTED_DIALOGUES)]
-        dialogues = read_unified(self.data, self.split)
+        [dialogues] = read_corpus(self.data, self.split, needs=("states", "acts"))
         return generator.sample(dialogues, len(dialogues))
 
     def scaled(self, count: int) -> int:

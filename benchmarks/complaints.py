@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from luster.cli import Command, json_option, print_json, print_table
+from luster.progress import progress
 from luster.systems.registry import DEFAULT_SYSTEM, load_system
 from luster.types import Conversation, finished_turns
 
@@ -27,13 +28,14 @@ _ACKNOWLEDGES = re.compile(r"sorry|apolog|forgive|my (mistake|fault)|frustrat|yo
 @json_option
 def main(system: str, as_json: bool) -> None:
     """Complain about an ordinary answer of SYSTEM, and count the complaints that it acknowledges."""
-    loaded = load_system(system)
-    opened = [Conversation().with_user(text) for text in _OPENINGS]
-    answered = list(map(Conversation.with_turn, opened, finished_turns(loaded, opened)))
-    complaints = Path(__file__).with_suffix(".txt").read_text("utf-8").splitlines()
-    turns = finished_turns(
-        loaded, [answered[at % len(answered)].with_user(text) for at, text in enumerate(complaints)]
-    )
+    with progress("Answering"):
+        loaded = load_system(system)
+        opened = [Conversation().with_user(text) for text in _OPENINGS]
+        answered = list(map(Conversation.with_turn, opened, finished_turns(loaded, opened)))
+        complaints = Path(__file__).with_suffix(".txt").read_text("utf-8").splitlines()
+        turns = finished_turns(
+            loaded, [answered[at % len(answered)].with_user(text) for at, text in enumerate(complaints)]
+        )
     recognised = [turn for turn in turns if turn.emotion in ("dissatisfied", "abusive")]
     counts = {
         "complaints": len(complaints),

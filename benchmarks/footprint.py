@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from functools import partial
-from importlib.util import find_spec
 from multiprocessing import get_context
 from statistics import median
 from typing import Any
@@ -68,18 +67,13 @@ def start_up(bench: Bench) -> Iterator[Figure]:
     yield Figure("Start to first reply", later, "s", "load the backbone", backbone)
     yield Figure("The same, the first time on a machine", first_ever, "s", "load the backbone", backbone)
 
-    if find_spec("gradio"):
-        yield Figure(
-            "Start to first page", _first_page(), "s", "import gradio", _seconds("-c", "import gradio")
-        )
-    else:
-        yield Figure("Start to first page", None, "s", "import gradio", None, note="skipped: no gradio")
+    yield Figure("Start to first page", _first_page(), "s", "import gradio", _seconds("-c", "import gradio"))
 
 
 def memory(bench: Bench) -> Iterator[Figure]:
     shipped = [each for each in map(find_checkpoint, checkpoint_names()) if each.folder.parent == SHIPPED]
-    loaded, filled = in_new_process(_every_system, shipped or [bench.checkpoint])
-    note = ", ".join(checkpoint.name for checkpoint in shipped or [bench.checkpoint])
+    loaded, filled = in_new_process(_every_system, shipped)
+    note = ", ".join(checkpoint.name for checkpoint in shipped)
     yield Figure("Memory, every shipped system", loaded, "MB", "the limit", MEMORY_LIMIT_MB, 1, note=note)
     yield Figure("The same, with every cache full", filled, "MB", "the limit", MEMORY_LIMIT_MB, 1)
 

@@ -13,6 +13,7 @@ from statistics import fmean, stdev
 
 import click
 import numpy as np
+from tqdm import trange
 
 from luster.cli import Command, json_option, print_json, print_table
 from luster.judges.accuracy import rank_correlation
@@ -47,7 +48,7 @@ def main(path: Path, as_json: bool) -> None:
     """Fit the reward model to 100 ratings from a USS file, ten times, and test it on other dialogues."""
     rated, start = [each for each in read_rated(path) if each.held_out], Satisfaction.load()
     openings, figures = sorted({each.opening for each in rated}), defaultdict(list)
-    for draw in range(DRAWS):
+    for draw in trange(DRAWS, unit="draw", leave=False):
         rng = random.Random(draw)
         teaching = set(rng.sample(openings, len(openings) // 2))
         taught = rng.sample([each for each in rated if each.opening in teaching], LABELS)

@@ -17,11 +17,14 @@ from statistics import fmean
 from typing import Any
 
 import click
+from tqdm import tqdm
 
 from benchmarks.turns import conversations
+from luster.atomic import replacing
 from luster.cli import Command, json_option, print_json, print_table
 from luster.cli import main as luster
-from luster.corpus.unified import read_splits
+from luster.cli.corpus import data_option
+from luster.corpus.reading import read_corpus
 from luster.evaluation.corpus import measure, predict, prediction_json
 from luster.model.checkpoints import SHIPPED, Checkpoint, find_checkpoint
 from luster.model.hardware import best_device
@@ -41,7 +44,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command(cls=Command, context_settings={"ignore_unknown_options": True})
-@click.option("--data", required=True, type=_FILE, help="A corpus in the unified format.")
+@data_option
 @click.option(
     "--folder",
     required=True,
@@ -68,12 +71,13 @@ def main(
 ) -> None:
     """Import labels, run trainers.rl on them, and compare its greedy replies with its parent's."""
     parent = _move_home(folder, find_checkpoint(system))
-    train, validation = read_splits(data, "train", "validation")
+    train, validation = read_corpus(data, "train", "validation", needs=("states", "acts"))
     exclusion = ["--exclude-held-out", str(data)] if labels else []
     labels = labels or folder / f"{taste}-{preferences}-{parent.hash}.jsonl"
     if not labels.exists():
-        pairs = list(islice(_preferences(parent, train, TASTES[taste]), preferences))
-        labels.write_text("".join(json.dumps(pair) + "\n" for pair in pairs), "utf-8")
+        pairs = tqdm(islice(_preferences(parent, train, TASTES[taste]), preferences), "Sampling", preferences)
+        with replacing(labels) as draft:
+            draft.write_text("".join(json.dumps(pair) + "\n" for pair in pairs), "utf-8")
     with redirect_stdout(sys.stderr):
         luster(["feedback", "import", str(labels), "--name", labels.stem, *exclusion], standalone_mode=False)
     training = _train("--from", system, "--source", f"import:{labels.stem}", *trainer_options)
@@ -135,7 +139,8 @@ def _figures(name: str, dialogues: Sequence[Dialogue], folder: Path) -> dict[str
     if not saved.exists():
         venues, predictions = load_venues(), predict(load_system(name), dialogues)
         turns = [prediction_json(venues, prediction) for prediction in predictions]
-        saved.write_text(json.dumps({"measures": measure(venues, predictions), "turns": turns}), "utf-8")
+        with replacing(saved) as draft:
+            draft.write_text(json.dumps({"measures": measure(venues, predictions), "turns": turns}), "utf-8")
     result = json.loads(saved.read_bytes())
     replies = [each["turn"]["response"] for each in result["turns"]]
     return {

@@ -32,7 +32,7 @@ from luster.types import EXPLORING, Conversation, Turn
 from luster.world.venues import load_venues
 from trainers import rl_settings, sl_settings
 from trainers.examples import Example, render
-from trainers.supervised import accumulate_gradients
+from trainers.turns import accumulate_gradients
 
 # On a CPU, and on a GPU.
 DIALOGUES = (4, 256)
@@ -104,7 +104,6 @@ def _rows(example: Example) -> Iterator[dict[str, list[int]]]:
 
 def _sft_seconds(model: PeftModel, vocabulary: Vocabulary, rows: list[Any], size: int) -> float:
     """The training loop alone, without its preparation of the data."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     from datasets import Dataset, disable_progress_bars
     from trl import SFTConfig, SFTTrainer
 

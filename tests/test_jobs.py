@@ -253,7 +253,7 @@ def test_a_finished_run_is_compared_with_its_parent(jobs, monkeypatch):
     [
         (Plan(), "needs 20 ratings or votes, and there are 0"),
         (Plan(reward="success", name="luster-base"), "none is ever overwritten"),
-        (Plan(reward="success", name="../up"), "cannot name a checkpoint"),
+        (Plan(reward="success", name="../up"), "cannot be a name"),
         (Plan(reward="success", parent="nobody"), "no system called"),
         (Plan(reward="success", parent=""), "Choose a system"),
         (Plan(reward="success", minutes=0), "minutes above 0"),

@@ -1,12 +1,12 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
 from statistics import fmean
-from unittest.mock import Mock
 
 import pytest
 import torch
@@ -18,6 +18,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 from feedback_db import SIMULATOR, Author
 from luster.feedback import open_store
+from luster.jobs.files import run_folder
 from luster.model import turn_format
 from luster.model.backbone import load_backbone, save_adapter
 from luster.model.checkpoints import WEIGHTS, checkpoint_names, find_checkpoint, register
@@ -28,9 +29,9 @@ from luster.systems.registry import list_systems, load_system
 from luster.types import CONDUCTS, EXPLORING, Conversation, Turn, finished_turns
 from luster.world.ontology import DOMAINS
 from trainers.ppo import PPO
-from trainers.practice import Contexts
+from trainers.practice import Contexts, Rewarded
 from trainers.rl import main
-from trainers.rl_settings import Settings
+from trainers.rl_settings import Settings, preset_settings
 from trainers.runs import start_accelerator
 
 SMALL = ["--from", "start", "--contexts", "2", "--samples", "3", "--passes", "1"]
@@ -197,7 +198,9 @@ def test_an_interrupted_run_resumes_on_its_own_labels_to_the_same_weights(start,
         return step(*arguments)
 
     monkeypatch.setattr(PPO, "learn", interrupted)
-    assert run().exit_code == 130
+    stopped = run()
+    assert stopped.exit_code == 130
+    assert "Repeat the command to resume luster-trial-2" in stopped.stderr
     assert "luster-trial-2" not in checkpoint_names()
     vote(5, "neutral")
     assert "different clip" in run("--clip", "0.1").stderr
@@ -242,19 +245,44 @@ SIMULATED = ["--reward", "combined", "--buffer", "1", "--interval", "1", "--crit
 SIMULATED += ["--samples", "2", "--tracking-samples", "3", "--replay-share", "1", "--context-tokens", "150"]
 
 
-def test_a_simulated_run_needs_no_labels_and_resumes_with_its_critics_and_replay(start, monkeypatch):
-    whole = json.loads(run(*SIMULATED, "--dialogues", "3", "--json").stdout)
+def test_a_simulated_run_resumes_with_its_critics_and_replay_and_can_be_cut_short(start, monkeypatch):
+    def interrupted(ppo, lessons, seed, done):
+        if done:
+            raise KeyboardInterrupt
+        return learn(ppo, lessons, seed, done)
+
+    arguments, learn = [*SIMULATED, "--dialogues", "3", "--anneal"], PPO.learn
+    whole = json.loads(run(*arguments, "--minutes", "0", "--json").stdout)
     assert (whole["name"], whole["goal_set"], whole["dialogues_seen"]) == ("luster-combined-1", "training", 3)
     assert {"success", "sentiment", "kl", "critic_loss"} <= whole["curve"][0].keys()
     with monkeypatch.context() as patch:
-        patch.setattr(CausalPolicy, "register", Mock(side_effect=KeyboardInterrupt))
-        assert run(*SIMULATED, "--dialogues", "1").exit_code == 130
-    assert "Resuming luster-combined-2 after step 1" in run(*SIMULATED, "--dialogues", "3").stderr
+        patch.setattr(PPO, "learn", interrupted)
+        assert run(*arguments, "--minutes", "99").exit_code == 130
+    shutil.copytree(run_folder("luster-combined-2"), run_folder("early"))
+    early = json.loads(run(*arguments, "--minutes", "1e-6", "--name", "early", "--json").stdout)
+    assert (len(early["curve"]), early["dialogues_seen"]) == (1, 1)
+    assert "Resuming luster-combined-2 after step 1" in run(*arguments, "--minutes", "0").stderr
     first, second = (find_checkpoint(f"luster-combined-{number}") for number in (1, 2))
     assert [row | {"minutes": 0} for row in second.training["curve"]] == [
         row | {"minutes": 0} for row in whole["curve"]
     ]
-    assert first.hash == second.hash
+    assert first.hash == second.hash != find_checkpoint("early").hash
+
+
+@pytest.mark.parametrize(("anneal", "rate"), [(False, 0.004), (True, 0.001)])
+def test_annealing_leaves_the_share_of_the_rate_that_is_left_of_the_run(policy, anneal, rate):
+    ppo = PPO(policy, Settings(learning_rate=0.004, anneal=anneal), start_accelerator())
+    [group] = policy.sample(CONVERSATIONS[:1], 2, EXPLORING, seed=0)
+    ppo.learn([Rewarded(group, [1.0, -1.0])], 0, done=0.75)
+    # Adam's first step moves a weight by the rate, and these start at 0.
+    moved = max(each.abs().max().item() for name, each in ppo.trained.items() if "lora_B" in name)
+    assert moved == pytest.approx(rate, rel=0.01)
+
+
+def test_the_default_rate_suits_the_kind_of_policy_and_the_papers_is_its_own():
+    cases = [("default", "luster"), ("default", "seq2seq"), ("default", "modular"), ("paper", "modular")]
+    rates = [preset_settings(preset, "combined", kind).learning_rate for preset, kind in cases]
+    assert rates == [4e-4, 2e-3, 2e-3, 1e-7]
 
 
 def test_a_corpus_pretrains_only_the_critics_that_can_read_it(start, tiny_corpus):

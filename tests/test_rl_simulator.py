@@ -8,7 +8,8 @@ import torch
 from tokenizers import BertWordPieceTokenizer
 from transformers import AlbertConfig, AlbertModel, PreTrainedTokenizerFast
 
-from luster.corpus.unified import read_unified
+from luster.corpus.reading import read_corpus
+from luster.evaluation.misreadings import misreadings
 from luster.evaluation.refereeing import referee
 from luster.evaluation.simulation import answer_by_rules
 from luster.simulator.episodes import advance, begin
@@ -20,7 +21,7 @@ from luster.world.goals import draw_goals
 from luster.world.venues import load_venues
 from trainers.critics.corpus import corpus_transitions
 from trainers.critics.learning import Critics
-from trainers.critics.progress import OBSTACLES, misreadings, progress_text
+from trainers.critics.progress import OBSTACLES, progress_text
 from trainers.ppo import PPO
 from trainers.rl_settings import PAPER, Settings
 from trainers.rollouts import Stage
@@ -137,7 +138,7 @@ def test_a_good_dialogue_has_only_work_left_and_a_false_fact_spoils_it(venues):
 
 
 def test_an_encoder_is_pretrained_on_a_corpus_whose_dialogues_succeed(tiny_corpus, tiny_backbone, tmp_path):
-    dialogues = read_unified(tiny_corpus, "train")[:2]
+    dialogues = read_corpus(tiny_corpus, "train")[0][:2]
     transitions = list(corpus_transitions(dialogues))
     expected = [reward for each in dialogues for reward in [*[-1] * (len(each.exchanges) - 1), 80]]
     assert [each.outcomes[0].reward for each in transitions] == expected

@@ -1,7 +1,6 @@
 import json
 import math
 import random
-import zipfile
 from dataclasses import replace
 
 import pytest
@@ -17,9 +16,10 @@ from luster.model.checkpoints import WEIGHTS, checkpoint_names, find_checkpoint
 from luster.model.steps import Steps
 from luster.systems.registry import load_system
 from luster.types import Conversation, LusterError, finished_turns
+from tests.test_corpora import multiwoz, save
 from tests.test_judge_training import NORTH, correct  # noqa: F401
 from tests.test_rl import start  # noqa: F401
-from trainers import supervised
+from trainers import supervised, turns
 from trainers.corrections import corrected_dialogues
 from trainers.examples import pieces, render
 from trainers.rewards.selection import select_corrections
@@ -28,19 +28,20 @@ from trainers.sl_settings import Settings
 
 
 @pytest.fixture
-def quick(tiny_backbone, fresh_home):
-    return Settings(backbone=str(tiny_backbone()), epochs=0.3, batch_size=1, validation_dialogues=0, rank=2)
+def quick(start):  # noqa: F811
+    return Settings(backbone=start.backbone, epochs=0.3, batch_size=1, validation_dialogues=0, rank=2)
 
 
-def test_the_paper_preset_learns_on_phi3_and_then_chats(tiny_backbone, tiny_corpus, fresh_home):
-    backbone = ["--backbone", str(tiny_backbone("phi3")), "--preset", "paper"]
+@pytest.mark.parametrize("start", ["phi3"], indirect=True)
+def test_the_paper_preset_learns_on_phi3_and_then_chats(quick, tiny_corpus):
+    backbone = ["--backbone", quick.backbone, "--preset", "paper"]
     short = ["--epochs", "1", "--batch-size", "1", "--learning-rate", "0.02", "--validation-dialogues", "1"]
     result = CliRunner().invoke(
         main, ["--data", str(tiny_corpus), "--name", "phi", "--json", *backbone, *short]
     )
     assert result.exit_code == 0, result.output
     curve = json.loads(result.stdout)["validation"]
-    assert curve[-1]["loss"] < curve[0]["loss"] < math.log(49152) - 0.02  # a uniform guess's loss
+    assert curve[-1]["loss"] < curve[0]["loss"] < math.log(500) - 0.02  # a uniform guess's loss
     config = json.loads((find_checkpoint("phi").folder / "adapter_config.json").read_bytes())
     assert (config["r"], config["lora_alpha"], sorted(config["target_modules"])) == (
         32,
@@ -54,7 +55,7 @@ def test_the_paper_preset_learns_on_phi3_and_then_chats(tiny_backbone, tiny_corp
 
 def test_an_interrupted_run_resumes_to_the_same_weights(quick, tiny_corpus, monkeypatch):
     whole = supervised.train(tiny_corpus, "whole", quick)
-    step, steps = supervised.accumulate_gradients, []
+    step, steps = turns.accumulate_gradients, []
 
     def interrupted(*arguments):
         steps.append(1)
@@ -62,7 +63,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(quick, tiny_corpus, monk
             raise KeyboardInterrupt
         return step(*arguments)
 
-    monkeypatch.setattr(supervised, "accumulate_gradients", interrupted)
+    monkeypatch.setattr(turns, "accumulate_gradients", interrupted)
     with pytest.raises(KeyboardInterrupt):
         supervised.train(tiny_corpus, "halves", quick)
     assert "halves" not in checkpoint_names()
@@ -78,22 +79,36 @@ def test_a_continuation_without_emotion_names_its_parent(quick, tiny_corpus):
     child = supervised.train(tiny_corpus, "second", replace(quick, epochs=0.05, emotion=False), parent)
     [turn] = finished_turns(load_system("second"), [Conversation().with_user("Hello")])
     assert (child.parent, turn.emotion, turn.conduct) == (parent.id, None, None)
+    assert "rank" in parent.training["settings"] and "rank" not in child.training["settings"]
     with pytest.raises(LusterError, match="none is ever overwritten"):
         supervised.train(tiny_corpus, "First", quick)
 
 
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [(None, "cannot be read"), ("{", "cannot be read"), ("[{}]", "unified format"), ("[]", "no dialogues")],
-)
-def test_a_damaged_archive_is_named(tmp_path, content, cause):
-    (archive := tmp_path / "data.zip").write_bytes(b"PK cut short")
-    if content:
-        with zipfile.ZipFile(archive, "w") as zipped:
-            zipped.writestr("dialogues.json", content)
-    result = CliRunner().invoke(main, ["--data", str(archive), "--name", "never"])
-    assert result.exit_code == 1
-    assert cause in result.stderr
+def test_a_corpus_with_no_emotions_trains_a_plain_system_and_says_why_no_other(quick, tmp_path):
+    def train(*options):
+        return CliRunner().invoke(main, ["--data", str(corpus), "--name", "plain", *options])
+
+    corpus = save(tmp_path / "MultiWOZ_2.1.zip", multiwoz())
+    for asked in (["--emotion"], ["--from", "luster-base-emotion"]):
+        refused = train(*asked)
+        assert refused.exit_code == 1
+        assert "no emotion labels" in refused.stderr and "--no-emotion" in refused.stderr
+    assert "This run trains a system like luster-base" in train("--backbone", quick.backbone).stderr
+    assert find_checkpoint("plain").steps == Steps("luster", emotional=False)
+
+
+def test_a_record_may_gain_keys_but_not_lose_them_or_be_of_a_later_format(start):  # noqa: F811
+    saved = json.loads((record := start.folder / "checkpoint.json").read_bytes())
+    record.write_text(json.dumps(saved | {"licence": "any"}))
+    assert find_checkpoint("start") == start
+    for content, cause in (
+        (saved | {"format": 2}, "newer version"),
+        ({"format": 1}, "damaged"),
+        ("", "damaged"),
+    ):
+        record.write_text(json.dumps(content))
+        with pytest.raises(LusterError, match=cause):
+            find_checkpoint("start")
 
 
 def test_a_stacked_adapter_changes_the_steps_and_starts_from_its_parent(quick, tiny_corpus):
@@ -115,6 +130,7 @@ def test_a_stacked_adapter_changes_the_steps_and_starts_from_its_parent(quick, t
         ("--kind modular", "needs a tracker"),
         ("--feedback", "No rater has corrected"),
         ("--stack", "give --from"),
+        ("--name rules", "A system called rules exists"),
         ("--from luster-base --kind modular --emotion", "reads no emotion"),
         ("--from luster-base --rank 4", "Add --stack"),
     ],
@@ -131,9 +147,9 @@ def test_a_dialogue_that_is_cut_up_to_fit_memory_has_the_same_gradient(tiny_back
     example = render(scripted_dialogue(venues, random.Random(1)), vocabulary, Steps(), False, 2048)
     trained, gradients = [each for each in model.parameters() if each.requires_grad], []
     for tokens in (example.tree.size, example.tree.size // 2):
-        monkeypatch.setattr(supervised, "_CPU_ROOM", 70 * 2 * 32 * tokens)
+        monkeypatch.setattr(turns, "_CPU_ROOM", 70 * 2 * 32 * tokens)
         model.zero_grad()
-        supervised.accumulate_gradients(model, [example])
+        turns.accumulate_gradients(model, [example])
         gradients.append([each.grad.clone() for each in trained])
     sizes = [piece.tree.size for piece in pieces(example, tokens)]
     assert len(sizes) > 1 and max(sizes) <= tokens
@@ -151,6 +167,6 @@ def test_a_correction_is_learned_with_no_corpus_and_is_recorded(start, correct):
     losses = []
     for model, vocabulary in map(load_merged, mended.stack()):
         example = render(dialogue, vocabulary, Steps(), False, 1024)
-        losses.append(supervised.validate(model, [example])["loss"])
+        losses.append(turns.validate(model, [example])["loss"])
     assert len(example.tree.branches) == 1  # the turn before it is only history
     assert losses[1] < losses[0] - 0.05

@@ -14,7 +14,7 @@ from luster.model import turn_format
 from luster.model.backbone import load_backbone
 from luster.model.steps import Steps
 from trainers.examples import render
-from trainers.supervised import accumulate_gradients
+from trainers.turns import accumulate_gradients
 
 
 def test_a_row_per_turn_has_the_loss_of_the_shared_history(tiny_backbone, venues):

@@ -68,6 +68,7 @@ def walk_through(page, store, monkeypatch):
 
 def test_from_twenty_ratings_to_the_arena_and_a_judges_budget_first(fresh_home, monkeypatch):
     monkeypatch.setattr(queue, "wake", lambda jobs: None)
+    monkeypatch.setattr("luster.ui.training_page._POLL_SECONDS", 0.4)
     (fresh_home / "settings.toml").write_text('[endpoints.far]\nurl = "http://127.0.0.1:9/v1"\nmodel = "big"')
     store, listener = open_store(), listen("127.0.0.1", 0)
     address = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -4,7 +4,6 @@ Its loss covers a turn's actions, conduct and response. A little of the supervis
 reply keeps both replies from becoming less likely together.
 """
 
-from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -43,7 +42,7 @@ _FIGURES = {"loss": "loss", "accuracy": "rewards/accuracies", "margin": "rewards
 _PADDING = 32  # few distinct shapes keep the allocator's memory small
 
 
-def train(request: Request) -> Checkpoint | None:
+def train(request: Request) -> Checkpoint:
     """Train, or resume, the checkpoint."""
     accelerator, settings, parent = start_accelerator(), request.settings, request.parent
     if parent.kind not in KINDS:
@@ -56,16 +55,13 @@ def train(request: Request) -> Checkpoint | None:
         raise LusterError("DPO's beta is --kl-weight, which must be above 0.")
     used = {name: value for name, value in asdict(settings).items() if name in _SETTINGS}
     labels = {name: request.options[name] for name in ("selection", "studies")}
-    run, checkpoint = (
-        Run(request.name, {"method": "dpo", "parent": parent.id, **labels, **used}, accelerator),
-        None,
-    )
-    with ExitStack() as cleanup:
-        cleanup.callback(lambda: run.close(finished=checkpoint is not None))
+    with Run(request.name, {"method": "dpo", "parent": parent.id, **labels, **used}, accelerator) as run:
         progress = run.resume() or {"kept": {}, "seconds": 0.0, "curve": []}
         snapshot, record = labels_for(replace(request, kept=progress["kept"]), decided)
-        model, vocabulary = load_merged(parent)
-        if not (pairs := token_pairs(snapshot.preferences, parent, vocabulary, settings.context_tokens)):
+        with run.activity("Preparing the pairs"):
+            model, vocabulary = load_merged(parent)
+            pairs = token_pairs(snapshot.preferences, parent, vocabulary, settings.context_tokens)
+        if not pairs:
             raise LusterError(
                 f"No preference fits in {settings.context_tokens:,} tokens and {parent.name}'s format."
             )
@@ -97,8 +93,7 @@ def train(request: Request) -> Checkpoint | None:
             "settings": used | {"passes": settings.passes},
             **record,
         }
-        checkpoint = register_child(request.name, partial(save_adapter, trainer.model), parent, training)
-    return checkpoint
+        return register_child(request.name, partial(save_adapter, trainer.model), parent, training)
 
 
 def _config(request: Request, run: Run, device: torch.device) -> DPOConfig:

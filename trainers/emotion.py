@@ -13,8 +13,11 @@ from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, log_loss
 
+from luster.atomic import replacing
 from luster.cli import Command, json_option, print_json, print_table
-from luster.corpus.unified import read_splits
+from luster.cli.corpus import data_option
+from luster.corpus.reading import read_corpus
+from luster.progress import progress
 from luster.simulator.emotion import EmotionModel, draw_emotion
 from luster.simulator.features import Beat, Features, features
 from luster.simulator.persona import persona_of
@@ -109,9 +112,7 @@ def score_sampled(model: EmotionModel, reported: Moments) -> dict[str, float]:
 
 
 @click.command(cls=Command)
-@click.option(
-    "--data", required=True, type=click.Path(exists=True, path_type=Path), help="The EmoWOZ archive."
-)
+@data_option
 @click.option(
     "--split", type=click.Choice(["validation", "test"]), default="validation", help="To report on."
 )
@@ -121,20 +122,23 @@ def score_sampled(model: EmotionModel, reported: Moments) -> dict[str, float]:
 @json_option
 def main(data: Path, split: str, out: Path | None, as_json: bool) -> None:
     """Fit the simulated user's emotion model on the train split, and report F1 for the next user emotion."""
-    venues = load_venues()
-    train, validation, reported = (
-        moments(venues, each) for each in read_splits(data, "train", "validation", split)
-    )
-    model = fit(train, validation)
+    if out and not out.parent.is_dir():
+        raise LusterError(f"There is no folder {out.parent} to write the weights in.")
+    splits = read_corpus(data, "train", "validation", split, needs=("states", "acts", "emotions"))
+    with progress("Fitting"):
+        train, validation, reported = (moments(load_venues(), each) for each in splits)
+        model = fit(train, validation)
     if out:
-        out.write_text(json.dumps(asdict(model)) + "\n", "utf-8")
-    rows = {
-        "likeliest": score_likeliest(model, train, validation, reported),
-        "sampled": score_sampled(model, reported),
-    }
-    for name, groups in _ABLATIONS.items():
-        less = [each.without(groups) for each in (train, validation, reported)]
-        rows[f"likeliest, {name}"] = score_likeliest(fit(*less[:2]), *less)
+        with replacing(out) as draft:
+            draft.write_text(json.dumps(asdict(model)) + "\n", "utf-8")
+    with progress("Measuring"):
+        rows = {
+            "likeliest": score_likeliest(model, train, validation, reported),
+            "sampled": score_sampled(model, reported),
+        }
+        for name, groups in _ABLATIONS.items():
+            less = [each.without(groups) for each in (train, validation, reported)]
+            rows[f"likeliest, {name}"] = score_likeliest(fit(*less[:2]), *less)
     turns = {emotion: reported.emotions.count(emotion) for emotion in EMOTIONS}
     if as_json:
         print_json({"split": split, "turns": turns, "f1": rows})

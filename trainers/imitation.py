@@ -1,18 +1,18 @@
 """A modular system's first policy: it imitates the actions and conduct of the supervised curriculum."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
-from tqdm import trange
+from tqdm import tqdm, trange
 
 from luster.model import turn_format
 from luster.systems.modular.network import ActNetwork, Choice, as_choices, as_tensors
 from luster.systems.modular.situation import as_read
-from luster.types import Conversation, Dialogue, LusterError, Turn
+from luster.types import Dialogue, LusterError
+from trainers.contexts import contexts
 from trainers.examples import Curriculum
 
 _EPOCHS, _BATCH, _LEARNING_RATE = 12, 128, 4e-3
@@ -38,7 +38,7 @@ def imitate(
     batches = list(chain.from_iterable(torch.randperm(len(taken)).split(_BATCH) for _ in range(_EPOCHS)))
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LEARNING_RATE, total_steps=len(batches))
-    for batch in batches:
+    for batch in tqdm(batches, "Training the policy", unit="step"):
         cross_entropy(network(inputs[batch], allowed[batch])[0], taken[batch]).backward()
         optimizer.step()
         optimizer.zero_grad()
@@ -53,17 +53,8 @@ def imitate(
 
 def _choices(dialogues: list[Dialogue], curriculum: Curriculum) -> list[Choice]:
     """The labelled state and emotion stand in for the tracker's. The acts are read, as they will be."""
-    taught = list(chain.from_iterable(map(_taught_turns, dialogues)))
+    taught = [(asked, turn) for each in dialogues for asked, turn in contexts(each.exchanges) if turn.actions]
     conversations, turns = [conversation for conversation, _ in taught], [turn for _, turn in taught]
     situations = as_read(conversations, [replace(turn, actions=None) for turn in turns], curriculum.steps)
     answered = (turn_format.taught_decisions(turn, curriculum.steps, curriculum.paper_mode) for turn in turns)
     return list(chain.from_iterable(map(as_choices, situations, answered)))
-
-
-def _taught_turns(dialogue: Dialogue) -> Iterator[tuple[Conversation, Turn]]:
-    conversation = Conversation()
-    for exchange in dialogue.exchanges:
-        conversation = conversation.with_user(exchange.user)
-        if exchange.turn.actions:
-            yield conversation, exchange.turn
-        conversation = conversation.with_turn(exchange.turn)

@@ -1,6 +1,6 @@
 """Command-line options from a settings dataclass, so that each setting is written once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import field, fields
 from typing import Any
 
@@ -12,6 +12,11 @@ SHARE = click.FloatRange(0, 1, max_open=True)
 
 def setting(default: Any, help_text: str, kind: Any = None) -> Any:
     return field(default=default, metadata={"help": help_text, "type": kind or type(default)})
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were not left out."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def setting_options(settings: type) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -90,8 +90,13 @@ class PPO:
         self.value_optimizer = torch.optim.Adam(self.value_head.parameters(), settings.value_learning_rate)
         self._figures: Figures = defaultdict(list)
 
-    def learn(self, lessons: Sequence[Rewarded], seed: int) -> Figures:
-        """Update the policy. Every process must call it at each step, if only with no lessons."""
+    def learn(self, lessons: Sequence[Rewarded], seed: int, done: float = 0.0) -> Figures:
+        """Update the policy, with that share of the run `done`.
+
+        Every process must call it at each step, if only with no lessons.
+        """
+        if self.settings.anneal:
+            self.optimizer.param_groups[0]["lr"] = self.settings.learning_rate * (1 - done)
         self._figures = defaultdict(list)
         experiences = [self._experience(*each) for each in lessons]
         if experiences:

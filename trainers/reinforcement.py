@@ -1,14 +1,13 @@
 """A resumable PPO run, from a reward to a registered checkpoint."""
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
 from pkgutil import resolve_name
 from statistics import fmean
 from typing import Any
 
-import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, gather_object
 
@@ -41,10 +40,7 @@ def train(request: Request) -> Checkpoint | None:
     say = request.say if accelerator.is_main_process else lambda line: None
     identity = {key: value for key, value in asdict(settings).items() if key not in _LIMITS}
     identity |= {key: str(value) for key, value in request.options.items() if key not in _LIMITS}
-    run = Run(name, identity | {"parent": request.parent.id, "reward": request.reward}, accelerator)
-    checkpoint = None
-    with ExitStack() as cleanup:
-        cleanup.callback(lambda: run.close(finished=checkpoint is not None))
+    with Run(name, identity | {"parent": request.parent.id, "reward": request.reward}, accelerator) as run:
         # Every process follows the main one, which alone saves.
         progress: Json = {"kept": {}, "seconds": 0.0, "curve": []}
         [progress] = broadcast_object_list([accelerator.is_main_process and (run.resume() or progress)])
@@ -54,13 +50,13 @@ def train(request: Request) -> Checkpoint | None:
             replace(request, say=say, kept=progress["kept"]), run, progress, accelerator
         )
         say(f"Training {name} from {request.parent.id} ({accelerator.device}).")
-        policy = cleanup.enter_context(closing(open_policy(request.parent, settings, accelerator.device)))
-        curve = optimise(PPO(policy, settings, accelerator), practice, run, progress, say)
-        if accelerator.is_main_process:
+        with run.activity("Loading"):
+            policy = open_policy(request.parent, settings, accelerator.device)
+        with closing(policy):
+            curve = optimise(PPO(policy, settings, accelerator), practice, run, progress, say)
             record: Json = {"method": "ppo", "reward": request.reward, "settings": asdict(settings)}
             record |= practice.record() | {"minutes": curve[-1]["minutes"], "curve": curve}
-            checkpoint = policy.register(name, record)
-    return checkpoint
+            return policy.register(name, record) if accelerator.is_main_process else None
 
 
 def _open_practice(request: Request, run: Run, progress: Json, accelerator: Accelerator) -> Practice:
@@ -68,8 +64,9 @@ def _open_practice(request: Request, run: Run, progress: Json, accelerator: Acce
         return Contexts(resolve_name(SOURCES[request.reward])(request), request.settings, accelerator)
     practice = Simulated(request.reward, request.settings, accelerator)
     if (data := request.options["data"]) and not progress["curve"]:
-        run.activity("Pretraining the critics")
-        practice.pretrain(data, request.say)
+        with run.activity("Pretraining the critics"):
+            practice.pretrain(data)
+        request.say(f"The critics were pretrained on {practice.corpus_turns:,} turns of the corpus.")
     return practice
 
 
@@ -84,20 +81,24 @@ def optimise(
     columns = _COLUMNS + _OF_DIALOGUES * isinstance(practice, Simulated)
     say(_row({name: name for name in columns}, columns))
     allowed = 60 * settings.minutes or float("inf")
+
+    def done() -> float:
+        return min(1, max(progress["seconds"] / allowed, practice.progress))
+
     # A step is begun only if one of average length would still fit.
     while not curve or progress["seconds"] * (1 + 1 / len(curve)) <= allowed:
-        run.sample(partial(_answers, ppo.policy))
-        began, seed = run.clock(), hash((settings.seed, len(curve), accelerator.process_index))
-        if not (work := practice.lessons(ppo.policy, seed)):
-            break
-        lessons, figures = work
-        means = _means(figures | ppo.learn(lessons, seed))
-        # The processes share one clock, so that they stop at the same step.
-        took = torch.tensor(run.clock() - began, device=accelerator.device)
-        progress["seconds"] += accelerator.reduce(took, "mean").item()
+        with run.activity(f"Step {len(curve) + 1:,}"):
+            run.sample(partial(_answers, ppo.policy))
+            began, share = run.clock(), done()
+            seed = hash((settings.seed, len(curve), accelerator.process_index))
+            if not (work := practice.lessons(ppo.policy, seed)):
+                break
+            lessons, figures = work
+            means = _means(figures | ppo.learn(lessons, seed, share))
+        progress["seconds"] += run.seconds_since(began)
         curve.append({"step": len(curve) + 1, "minutes": round(progress["seconds"] / 60, 2), **means})
         run.save(progress | {"ppo": ppo.state_dict(), "practice": practice.state_dict()})
-        run.report(len(curve), min(1, max(progress["seconds"] / allowed, practice.progress)), means)
+        run.report(len(curve), done(), means)
         say(_row(curve[-1], columns))
     if not any("clip_fraction" in figures for figures in curve):
         raise LusterError(

@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from luster.model.seq2seq import Seq2Seq, Tokens
-from luster.types import Dialogue, Message
+from luster.types import Dialogue
+from trainers.contexts import contexts
 
 Pair = tuple[Tokens, Tokens]
 
@@ -30,14 +31,11 @@ class Replies:
         self._validation, self.epoch_length = self._pairs(held_out), len(dialogues)
 
     def _pairs(self, dialogues: Sequence[Dialogue]) -> list[Pair]:
-        pairs = []
-        for dialogue in dialogues:
-            messages = []
-            for exchange in dialogue.exchanges:
-                messages.append(Message("user", exchange.user))
-                pairs.append((self._network.history(messages), self._network.reply(exchange.turn.response)))
-                messages.append(Message("assistant", exchange.turn.response))
-        return pairs
+        return [
+            (self._network.history(conversation.messages), self._network.reply(turn.response))
+            for dialogue in dialogues
+            for conversation, turn in contexts(dialogue.exchanges)
+        ]
 
     def batches(self, first: int, size: int, accelerator: Accelerator) -> Iterator[list[Pair]]:
         epochs = (

@@ -2,18 +2,19 @@
 
 from dataclasses import fields, replace
 from functools import partial
-from itertools import count
-from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 from luster.cli import Command, json_option, print_json
+from luster.cli.corpus import CORPUS
 from luster.feedback import open_store
-from luster.model.checkpoints import checkpoint_names, find_checkpoint, require_free_name
-from luster.systems.registry import DEFAULT_SYSTEM
-from trainers.options import setting_options
+from luster.jobs.queue import unused_name
+from luster.model.checkpoints import find_checkpoint
+from luster.progress import progress
+from luster.systems.registry import DEFAULT_SYSTEM, require_new_name
+from trainers.options import given, setting_options
 from trainers.rewards import Request
 from trainers.rewards.options import reward_options
 from trainers.rewards.selection import is_trial, select_labels
@@ -42,7 +43,7 @@ METHODS = {"ppo": "trainers.reinforcement:train", "dpo": "trainers.dpo:train"}
     show_default=True,
     help="`dpo` learns from the stored preferences directly.",
 )
-@click.option("--data", type=click.Path(exists=True, path_type=Path), help="A corpus archive, or its folder.")
+@click.option("--data", type=CORPUS, help="A corpus, for a judge's contexts or to pretrain the critics.")
 @click.option(
     "--preset",
     type=click.Choice(list(PRESETS)),
@@ -56,10 +57,9 @@ def main(
     parent: str, name: str | None, reward: str, method: str, preset: str, as_json: bool, **options: Any
 ) -> None:
     """Train a system on a reward, and register the result."""
-    given = {entry.name: options.pop(entry.name) for entry in fields(Settings)}
-    settings = replace(
-        preset_settings(preset, reward), **{key: value for key, value in given.items() if value is not None}
-    )
+    chosen = given({entry.name: options.pop(entry.name) for entry in fields(Settings)})
+    start = find_checkpoint(parent)
+    settings = replace(preset_settings(preset, reward, start.kind), **chosen)
     if method == "dpo" and reward != "human":
         raise click.UsageError("--method dpo needs people's preferences, so it goes with --reward human.")
     if options["data"] and reward in SIMULATED and (reward == "sentiment" or settings.lookahead):
@@ -68,23 +68,20 @@ def main(
             "or use --reward success or combined with --critic phrases or --preset paper."
         )
     if name is not None:
-        require_free_name(name)
+        require_new_name(name)
     trial = reward == "human" and is_trial(
         select_labels(open_store(), options["selection"], options["studies"])
     )
-    name = name or _unused_name("trial" if trial else reward)
-    request = Request(name, find_checkpoint(parent), reward, settings, options, partial(click.echo, err=True))
-    if checkpoint := resolve_name(METHODS[method])(request):
+    name = name or unused_name(f"luster-{'trial' if trial else reward}")  # an unfinished run's is taken up
+    request = Request(name, start, reward, settings, options, partial(click.echo, err=True))
+    with progress("Starting"):
+        train = resolve_name(METHODS[method])
+    if checkpoint := train(request):
         if as_json:
             print_json({"name": checkpoint.name, "checkpoint": checkpoint.id, **checkpoint.training})
         else:
             aside = ", as a trial" if checkpoint.training.get("trial") else ""
             click.echo(f"{checkpoint.id} is ready{aside}. Compare it with {parent} in the app.")
-
-
-def _unused_name(stem: str) -> str:
-    taken = {name.lower() for name in checkpoint_names()}
-    return next(name for number in count(1) if (name := f"luster-{stem}-{number}") not in taken)
 
 
 if __name__ == "__main__":

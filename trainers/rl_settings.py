@@ -1,9 +1,10 @@
 """The settings of `trainers.rl`, and its presets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import click
 
+from luster.model.steps import SEQ2SEQ
 from luster.types import Sampling
 from trainers.options import POSITIVE, setting
 
@@ -35,7 +36,10 @@ class Settings:
     gae_lambda: float = setting(0.99, "GAE's decay (lambda).", FRACTION)
     epochs: int = setting(1, "Passes over a step's samples.", COUNT)
     batch_size: int = setting(12, "Answers an update, in each process; with the simulator, 6.", COUNT)
-    learning_rate: float = setting(4e-4, "Of the adapter.", POSITIVE)
+    learning_rate: float = setting(
+        4e-4, "Of the adapter; for T5, or a modular system with the simulator, 0.002.", POSITIVE
+    )
+    anneal: bool = setting(False, "PPO: lower that rate to 0 over --minutes or --dialogues.")
     gradient_norm: float = setting(1.0, "Gradients are clipped to this norm.", POSITIVE)
     value_learning_rate: float = setting(0.02, "Of the value head.", POSITIVE)
     value_steps: int = setting(4, "Updates of the value head a step.", COUNT)
@@ -126,8 +130,17 @@ PAPER = Settings(
 PRESETS = {"default": Settings(), "paper": PAPER}
 
 
-def preset_settings(preset: str, reward: str) -> Settings:
-    if preset == "default" and reward in SIMULATED:
+def preset_settings(preset: str, reward: str, kind: str) -> Settings:
+    settings = PRESETS[preset]
+    if preset != "default":
+        return settings
+    if kind == SEQ2SEQ:  # at the usual rate, half an hour hardly moves T5
+        settings = replace(settings, learning_rate=2e-3)
+    if reward in SIMULATED:
         # Lessons are small, and a firm hold would keep the state from being taught.
-        return Settings(action_temperature=1.0, batch_size=6, tracking_weight=0.2, repair_penalty=3.0)
-    return PRESETS[preset]
+        settings = replace(
+            settings, action_temperature=1.0, batch_size=6, tracking_weight=0.2, repair_penalty=3.0
+        )
+        if kind == "modular":  # its policy is so small that learning costs nothing beside playing
+            settings = replace(settings, interval=32, lesson_share=1.0, batch_size=32, learning_rate=2e-3)
+    return settings

@@ -8,6 +8,7 @@ from itertools import islice
 from random import Random
 from typing import Any, NamedTuple
 
+from luster.evaluation.misreadings import misreadings
 from luster.evaluation.refereeing import referee
 from luster.grounding.concept import concept_errors
 from luster.jobs.pausing import give_way
@@ -18,7 +19,7 @@ from luster.systems.policy import ALL_BUT_GREEDY, Group, Policy, Tracker
 from luster.types import Conversation, Sampling, Turn
 from luster.world.venues import load_venues
 from trainers.critics.learning import Outcome, Transition
-from trainers.critics.progress import misreadings, progress_text
+from trainers.critics.progress import progress_text
 from trainers.critics.texts import action_text, state_text
 from trainers.practice import Figures, centred, observe, penalty
 from trainers.rewards.simulator import emotion_advantages, expected_sentiment, task_reward

@@ -1,20 +1,24 @@
 """What the trainers need: a resumable run that shows as a job, and several processes."""
 
-import os
 import shutil
+import sys
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
 
+import click
 import torch
 from accelerate import Accelerator
 
+from luster.atomic import replacing
 from luster.jobs.files import run_folder
 from luster.jobs.pausing import paused_seconds
 from luster.jobs.reporting import Reporter
 from luster.jobs.samples import Answer
-from luster.model.checkpoints import require_free_name
 from luster.model.hardware import best_device
+from luster.progress import progress as show_progress
+from luster.systems.registry import require_new_name
 from luster.types import LusterError
 
 
@@ -40,9 +44,9 @@ class Run:
     """
 
     def __init__(self, name: str, identity: dict[str, Any], accelerator: Accelerator) -> None:
-        require_free_name(name)
+        require_new_name(name)
         self.name, self.identity, self.folder = name, identity, run_folder(name)
-        self._file = self.folder / "progress.pt"
+        self._file, self._accelerator = self.folder / "progress.pt", accelerator
         self._job = Reporter(name) if accelerator.is_main_process else None
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -52,6 +56,14 @@ class Run:
         except BaseException:
             self.close(finished=False)
             raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.close(finished=kind is None)
+        if kind is KeyboardInterrupt and self._job and self._file.exists():
+            click.echo(f"\nRepeat the command to resume {self.name} from its last save.", err=True, nl=False)
 
     def resume(self) -> dict[str, Any] | None:
         if not self._file.exists():
@@ -66,12 +78,8 @@ class Run:
 
     def save(self, progress: dict[str, Any]) -> None:
         if self._job:
-            partial = self._file.with_suffix(".partial")
-            with partial.open("wb") as file:
+            with replacing(self._file) as draft, draft.open("wb") as file:
                 torch.save({"identity": self.identity, "progress": progress}, file)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(self._file)
             self._job.note(restarts=0)
 
     @staticmethod
@@ -79,10 +87,16 @@ class Run:
         """Seconds, without those spent paused, so that chatting does not use up a run's minutes."""
         return time.monotonic() - paused_seconds()
 
-    def activity(self, words: str) -> None:
-        """Name a long stretch that has no steps."""
+    def seconds_since(self, began: float) -> float:
+        """The mean over the processes, so that they all stop at the same step."""
+        took = torch.tensor(self.clock() - began, device=self._accelerator.device)
+        return self._accelerator.reduce(took, "mean").item()
+
+    def activity(self, words: str) -> AbstractContextManager[object]:
+        """Around a long stretch that prints nothing. A terminal gets a clock, which would flood a log."""
         if self._job:
             self._job.note(activity=words)
+        return show_progress(words) if self._job and sys.stderr.isatty() else nullcontext()
 
     def report(self, step: int, progress: float, figures: Mapping[str, Any]) -> None:
         """After each step. `progress` runs from 0 to 1, and each number in `figures` gets a curve."""

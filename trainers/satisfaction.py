@@ -14,11 +14,14 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GroupKFold
 
+from luster.atomic import replacing
 from luster.cli import Command, json_option, print_json
+from luster.cli.corpus import CORPUS
 from luster.judges.accuracy import classification
 from luster.judges.features import WIDTH, feature_matrix
 from luster.judges.satisfaction import Array, Satisfaction, Thresholds, scores_of
 from luster.judges.uss import Rated, read_rated
+from luster.progress import progress
 from luster.types import LusterError
 
 FOLDS = 4
@@ -134,11 +137,7 @@ _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 @click.command(cls=Command)
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=_EXISTING)
-@click.option(
-    "--corpus",
-    type=click.Path(exists=True, path_type=Path),
-    help="A corpus archive. The dialogues of its validation and test splits are left out.",
-)
+@click.option("--corpus", type=CORPUS, help="The dialogues of its validation and test splits are left out.")
 @click.option("--out", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .npz file.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the spoiled replies.")
 @json_option
@@ -146,13 +145,11 @@ def main(paths: tuple[Path, ...], corpus: Path | None, out: Path, seed: int, as_
     """Fit a satisfaction model to files of rated replies. A fifth of the dialogues are kept for testing."""
     if out.suffix != ".npz" or not out.parent.is_dir():
         raise LusterError("--out should name a .npz file in a folder that exists.")
-    files = []
-    for path in paths:
-        click.echo(f"Reading {path}.", err=True)
-        files.append([each for each in read_rated(path, corpus) if not each.held_out])
-    click.echo(f"Fitting {FOLDS + 1} times to {sum(map(len, files)):,} replies.", err=True)
-    model, figures = train(files, seed)
-    model.save(out)
+    files = [[each for each in read_rated(path, corpus) if not each.held_out] for path in paths]
+    with progress(f"Fitting {FOLDS + 1} times to {sum(map(len, files)):,} replies"):
+        model, figures = train(files, seed)
+    with replacing(out) as draft:
+        model.save(draft)
     if as_json:
         print_json({"judge": model.id, **figures})
         return

@@ -3,7 +3,7 @@
 import math
 import pickle
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from luster.corpus.unified import read_unified
+from luster.corpus.reading import read_corpus
 from luster.simulator import user
 from luster.simulator.episodes import Episode, begin
 from luster.systems.policy import Group, Policy
@@ -48,10 +48,10 @@ class Simulated:
         self.experience: Reservoir[list[Transition]] = Reservoir(settings.critic_buffer, settings.seed)
         self.seen = self.corpus_turns = 0
 
-    def pretrain(self, data: Path, say: Callable[[str], None]) -> None:
+    def pretrain(self, data: Path) -> None:
         assert self.critics
-        transitions = list(corpus_transitions(read_unified(data, "train")))
-        say(f"Pretraining the critics on {len(transitions):,} turns of the corpus.")
+        [dialogues] = read_corpus(data, "train", needs=("states", "acts"))
+        transitions = list(corpus_transitions(dialogues))
         self.critics.fit(transitions, self.settings.seed)
         self.corpus_turns = len(transitions)
 

@@ -4,15 +4,19 @@ An archive's training acts may be model-labelled, so most of its validation spli
 The rest of that split is held out to choose on.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
-from luster.cli import Command, json_option, print_json
+from luster.atomic import replacing
+from luster.cli import Command, json_option, print_json, print_table
+from luster.cli.corpus import data_option
+from luster.corpus.reading import read_corpus
+from luster.progress import progress
 from luster.understanding.reader import WEIGHTS
-from trainers.options import SHARE, setting, setting_options
+from trainers.options import SHARE, given, setting, setting_options
 
 
 @dataclass(frozen=True)
@@ -24,12 +28,7 @@ class Settings:
 
 
 @click.command(cls=Command)
-@click.option(
-    "--data",
-    type=click.Path(exists=True, path_type=Path),
-    required=True,
-    help="A corpus in ConvLab's unified format.",
-)
+@data_option
 @click.option(
     "--weights",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -40,39 +39,35 @@ class Settings:
 )
 @setting_options(Settings)
 @json_option
-def main(data: Path, weights: Path | None, measure: str | None, as_json: bool, **given: Any) -> None:
+def main(data: Path, weights: Path | None, measure: str | None, as_json: bool, **options: Any) -> None:
     """Train the understanding model. Without --weights, it replaces the one in the package."""
-    import torch
+    with progress("Starting"):
+        import torch
 
-    from luster.corpus.unified import read_splits, read_unified
-    from luster.understanding.reader import load_understanding
-    from trainers.understanding_fit import act_scores, fit, held_out
+        from luster.understanding.reader import load_understanding
+        from trainers.understanding_fit import act_scores, fit, held_out
 
     weights = weights or WEIGHTS
     if measure:
-        dialogues = read_unified(data, measure)
+        [dialogues] = read_corpus(data, measure, needs=["acts"])
         dialogues = held_out(dialogues) if measure == "validation" else dialogues
     else:
         if not weights.parent.is_dir():
             raise click.UsageError(f"There is no folder {weights.parent} to write the weights in.")
         torch.set_flush_denormal(True)  # Adam's averages for rare words decay into slow, subnormal numbers
-        train, validation = read_splits(data, "train", "validation")
-        settings = replace(Settings(), **{key: value for key, value in given.items() if value is not None})
-        fit(train, validation, **vars(settings)).save(weights)
+        train, validation = read_corpus(data, "train", "validation", needs=["acts"])
+        network = fit(train, validation, **vars(Settings(**given(options))))
+        with replacing(weights) as draft:
+            network.save(draft)
         load_understanding.cache_clear()
         dialogues = held_out(validation)
-    scores = act_scores(load_understanding(weights), dialogues)
+    with progress("Measuring"):
+        scores = act_scores(load_understanding(weights), dialogues)
     if as_json:
         print_json(scores)
-        return
-    for speaker, figures in scores.items():
-        click.echo(
-            f"{speaker}: "
-            + ", ".join(
-                f"{name} {figure:.3g}" if figure <= 1 else f"{name} {figure}"
-                for name, figure in figures.items()
-            )
-        )
+    else:
+        rows = [[speaker, *(round(each, 3) for each in row.values())] for speaker, row in scores.items()]
+        print_table(["", *scores["user"]], rows)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def add(trainer: str, options: tuple[str, ...], name: str | None) -> None:
     from luster.jobs import queue
 
     jobs = Jobs(open_store())
-    name = name or queue.unused_name(jobs, f"luster-{trainer}")
+    name = name or queue.unused_name(f"luster-{trainer}", jobs.all())
     queue.submit(jobs, name, [f"trainers.{trainer}", *options])
     click.echo(f"{name} is queued. Follow it with: luster jobs show {name}")
 

@@ -87,7 +87,8 @@ def start(store: Store, plan: Plan) -> str:
     """Queue it, and give the job's name."""
     jobs = Jobs(store)
     describe(store, plan)
-    name = plan.name.strip() or unused_name(jobs, f"luster-{'dpo' if plan.method == 'dpo' else plan.source}")
+    stem = f"luster-{'dpo' if plan.method == 'dpo' else plan.source}"
+    name = plan.name.strip() or unused_name(stem, jobs.all())
     submit(jobs, name, command(plan))
     return name
 

@@ -22,13 +22,7 @@ def spawn(
     shared = {"LUSTER_HOME": str(home().resolve()), "PYTHONIOENCODING": "utf-8"}
     with job_file(name, "log").open("ab") as log:
         process = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-u",
-                "-m",
-                *command,
-            ],  # -P, or a file in the folder could pass for a module
+            [sys.executable, "-P", "-u", "-m", *command],  # without -P, a user's file could pass for a module
             cwd=folder,
             env={**os.environ, **shared, **variables},
             stdin=subprocess.DEVNULL,

@@ -3,7 +3,7 @@
 import shutil
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -13,7 +13,8 @@ from feedback_db.jobs import Job, Jobs, State
 from feedback_db.rows import now
 from luster.jobs.files import RUNNER, is_held, job_file, job_lock, run_folder, runner_lock
 from luster.jobs.processes import spawn
-from luster.model.checkpoints import checkpoint_names, require_free_name
+from luster.model.checkpoints import checkpoint_names
+from luster.systems.registry import require_new_name, system_names
 from luster.types import LusterError
 
 WORKING: tuple[State, ...] = ("running", "stopping")
@@ -29,14 +30,14 @@ def find_job(jobs: Jobs, name: str) -> Job:
     return job
 
 
-def unused_name(jobs: Jobs, stem: str) -> str:
-    taken = {name.lower() for name in (*checkpoint_names(), *(job.name for job in jobs.all()))}
+def unused_name(stem: str, jobs: Iterable[Job] = ()) -> str:
+    taken = {name.lower() for name in (*system_names(), *(job.name for job in jobs))}
     return next(name for number in count(1) if (name := f"{stem}-{number}") not in taken)
 
 
 def submit(jobs: Jobs, name: str, command: Sequence[str]) -> None:
     """Queue a trainer's module with its arguments, to make the checkpoint `name`."""
-    require_free_name(name)
+    require_new_name(name)
     if not jobs.add(name, command=list(command), folder=str(Path.cwd()), background=True, state="queued"):
         raise LusterError(f"A job called {name} exists. Resume it, remove it, or choose another name.")
     wake(jobs)

@@ -88,8 +88,6 @@ class Reporter:
         self.note(activity=f"Step {step:,}", progress=min(progress, 1))
 
     def sample(self, answer: Answer) -> None:
-        if self._sampled == -math.inf:
-            self.note(activity="Beginning a step")
         if time.monotonic() - self._sampled > _SAMPLE_SECONDS:
             self._samples["after" if self._samples else "before"] = sample_replies(answer)
             self.note(samples=self._samples)

@@ -1,17 +1,14 @@
 """Whether training made a system worse than its parent, from their dialogues on the same goals."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from luster.evaluation.corpus import state_mistakes
+from luster.evaluation.misreadings import misreadings
 from luster.evaluation.replies import Share, pooled
 from luster.evaluation.simulation import Outcome
 from luster.evaluation.statistics import paired
 from luster.simulator.diversity import delexicalised
-from luster.simulator.episodes import Episode
-from luster.types import DONTCARE, State, Turn
-from luster.world.ontology import DOMAINS
 from luster.world.venues import load_venues
 
 _NOTABLE_FALL = 0.01  # a smaller one is flagged only if chance cannot explain it
@@ -22,23 +19,12 @@ def _success(outcomes: Sequence[Outcome]) -> list[Share]:
 
 
 def _state_accuracy(outcomes: Sequence[Outcome]) -> list[Share]:
-    return [Share(sum(hits), len(hits)) for episode, _ in outcomes for hits in [list(_tracked(episode))]]
-
-
-def _tracked(episode: Episode) -> Iterator[bool]:
-    """Whether each turn's state holds what the user has said of the task in hand. No corpus is needed."""
-    said: State = {}
-    for user, turn in zip(episode.users, episode.turns, strict=False):
-        for act in user.acts:
-            if act.intent == "inform" and act.domain in DOMAINS and act.slot in DOMAINS[act.domain].slots:
-                said.setdefault(act.domain, {})[act.slot] = act.value
-        domain = user.errands[-1].domain
-        if turn.state is not None and said.get(domain):
-            wrong = state_mistakes(load_venues(), Turn(state=said), turn).get(domain, [])
-            # A system may note the venue that the user accepted, and need not note indifference.
-            optional = {slot for slot, value in said[domain].items() if value == DONTCARE}
-            optional |= {DOMAINS[domain].key} - set(said[domain])
-            yield set(wrong) <= optional
+    shares = []
+    for episode, _ in outcomes:
+        pairs = zip(episode.users, episode.turns, strict=False)
+        right = [not misreadings(user.errands[-1], turn) for user, turn in pairs if turn.domain]
+        shares.append(Share(sum(right), len(right)))
+    return shares
 
 
 def _diversity(outcomes: Sequence[Outcome]) -> list[Share]:

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -77,7 +76,7 @@ def for_engine(model: PreTrainedModel, device: torch.device | None = None) -> Pr
 def _merge(model: PreTrainedModel, folder: Path) -> None:
     # One product a matrix: peft would do the same, but takes seconds to import before the first reply.
     config = json.loads((folder / "adapter_config.json").read_bytes())
-    scale = config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"])
+    scale = config["lora_alpha"] / config["r"]
     factors = load_file(folder / WEIGHTS)
     for key, down in factors.items():
         if key.endswith(".lora_A.weight"):

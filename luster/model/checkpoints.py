@@ -3,19 +3,20 @@
 import hashlib
 import json
 import os
-import re
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from luster.atomic import flush
 from luster.home import home
 from luster.model.steps import Steps
+from luster.settings import require_name
 from luster.types import LusterError
 
-FORMAT = 1
+FORMAT = 1  # a new key needs no new format, since readers pass over those that they do not know
 SHIPPED = Path(__file__).parent.parent / "shipped"
 WEIGHTS = "adapter_model.safetensors"
 _RECORD = "checkpoint.json"
@@ -67,38 +68,27 @@ def _hash(folder: Path) -> str:
     return hashlib.sha256(weights).hexdigest()[:12]
 
 
-def _folders() -> dict[str, Path]:
-    records = (record for root in (home() / "checkpoints", SHIPPED) for record in root.glob(f"*/{_RECORD}"))
-    return {record.parent.name: record.parent for record in sorted(records, key=lambda r: r.parent.name)}
+def _roots() -> tuple[Path, Path]:
+    return SHIPPED, home() / "checkpoints"
 
 
 def checkpoint_names() -> list[str]:
-    return list(_folders())
+    return sorted({record.parent.name for root in _roots() for record in root.glob(f"*/{_RECORD}")})
 
 
 def find_checkpoint(name: str) -> Checkpoint:
-    folders = _folders()
-    if name not in folders:
-        raise LusterError(f"There is no system called {name!r}. There are: {', '.join(folders)}.")
-    record = folders[name] / _RECORD
+    # Listing the folder keeps the name exact, where a path would take "../other" or another letter case.
+    records = (root / name / _RECORD for root in _roots() if root.is_dir() and name in os.listdir(root))  # noqa: PTH208
+    if not (record := next(filter(Path.exists, records), None)):
+        raise LusterError(f"There is no system called {name!r}. There are: {', '.join(checkpoint_names())}.")
     try:
-        fields = json.loads(record.read_bytes())
-        if fields.pop("format") > FORMAT:
+        saved = json.loads(record.read_bytes())
+        if saved["format"] > FORMAT:
             raise LusterError(f"{name} was made by a newer version of LUSTER. Upgrade to use it.")
-        return Checkpoint(folders[name], **fields)
+        known = {each.name for each in fields(Checkpoint)} & saved.keys()
+        return Checkpoint(record.parent, **{key: saved[key] for key in known})
     except (ValueError, KeyError, TypeError) as error:
         raise LusterError(f"{record} is damaged: {error}") from error
-
-
-def require_free_name(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}", name):
-        raise LusterError(
-            f"{name!r} cannot name a checkpoint: use up to 64 letters, digits, '.', '_' and '-'."
-        )
-    if name.lower() in map(str.lower, _folders()):
-        raise LusterError(
-            f"A checkpoint called {name} exists, and none is ever overwritten. Choose another name."
-        )
 
 
 def register(
@@ -114,7 +104,9 @@ def register(
     kind: str = "luster",
 ) -> Checkpoint:
     """Add a checkpoint. It appears whole or not at all."""
-    require_free_name(name)
+    require_name(name)
+    if name.lower() in map(str.lower, checkpoint_names()):
+        raise LusterError(f"A checkpoint called {name} exists, and none is ever overwritten.")
     (root := home() / "checkpoints").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home()) as scratch:
         (folder := Path(scratch) / name).mkdir()
@@ -133,8 +125,7 @@ def register(
         }
         (folder / _RECORD).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
         for path in folder.iterdir():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())  # or a power cut could leave the new name on empty files
+            flush(path)
         folder.rename(root / name)
     return find_checkpoint(name)
 

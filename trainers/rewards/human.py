@@ -8,6 +8,7 @@ from typing import Any
 from feedback_db import Snapshot
 from luster.feedback import open_store
 from luster.judges.satisfaction import Satisfaction
+from luster.progress import progress
 from luster.types import Conversation, LusterError, Turn
 from trainers.rewards import Request
 from trainers.rewards.labels import Labels
@@ -35,8 +36,10 @@ class HumanReward:
                 "Prefer one reply to another, or give two replies different ratings."
             )
         start = Satisfaction.load()
-        self.model = RewardModel(labels, start, seed)
-        report = {"start": start.id, "trust": round(self.model.trust, 2), "held_out": self.model.held_out()}
+        with progress("Fitting the reward model"):
+            self.model = RewardModel(labels, start, seed)
+            held_out = self.model.held_out()
+        report = {"start": start.id, "trust": round(self.model.trust, 2), "held_out": held_out}
         self._record["reward_model"] = report | self.model.tastes()
         request.say("\n".join(_about_reward_model(self._record["reward_model"])))
         contexts = list({conversation.messages: conversation for conversation, _ in labels.replies}.values())

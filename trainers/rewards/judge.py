@@ -15,6 +15,7 @@ from luster.judges import describe_budget, is_local, load_judge
 from luster.judges.types import Usage
 from luster.types import Conversation, LusterError, Turn
 from luster.world.venues import load_venues
+from trainers.contexts import contexts
 from trainers.rewards import Request
 
 SCRIPTED_CONTEXTS = 2000  # count as one pass, when there is no corpus
@@ -71,8 +72,6 @@ class JudgeReward:
             dialogue = prepare(self._venues, rng.choice(self._dialogues), settings.paper_mode)
         else:
             dialogue = scripted_dialogue(self._venues, rng)
-        *earlier, last = dialogue.exchanges[: rng.randint(1, len(dialogue.exchanges))]
-        conversation = Conversation(seed=rng.getrandbits(31))
-        for exchange in earlier:
-            conversation = conversation.with_user(exchange.user).with_turn(exchange.turn)
-        return conversation.with_user(last.user)
+        exchanges = dialogue.exchanges[: rng.randint(1, len(dialogue.exchanges))]
+        *_, (conversation, _) = contexts(exchanges, seed=rng.getrandbits(31))
+        return conversation
