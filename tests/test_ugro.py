@@ -1,7 +1,9 @@
 """`luster reproduce ugro` on a tiny T5, the systems that it makes, and Schema-Guided Dialogue."""
 
 import json
+import re
 import shutil
+import string
 import zipfile
 from itertools import count
 from pkgutil import resolve_name
@@ -9,7 +11,8 @@ from pkgutil import resolve_name
 import pytest
 import torch
 from click.testing import CliRunner
-from tokenizers import SentencePieceUnigramTokenizer
+from tokenizers import Tokenizer, decoders, pre_tokenizers
+from tokenizers.models import Unigram
 from transformers import PreTrainedTokenizerFast, T5Config, T5ForConditionalGeneration
 
 from luster.cli import main
@@ -29,7 +32,7 @@ from trainers.runs import start_accelerator
 ANSWERS = {"Play a song.": "Which artist?", "Find me a flight.": "Where to, and when?"}
 SONG, FLIGHT = (Conversation().with_user(text) for text in ANSWERS)
 LONG = FLIGHT.with_turn(Turn(response="Where to, and when?")).with_user("Play a song.")
-SGD_OPTIONS = "--history-tokens 100 --epochs 60 --learning-rate 0.02 --rank 8 --alpha 16 --dropout 0"
+SGD_OPTIONS = "--history-tokens 100 --epochs 100 --learning-rate 0.02 --rank 8 --alpha 16 --dropout 0"
 
 
 def sgd_record(number, *texts):
@@ -55,17 +58,17 @@ def tiny_sgd(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tiny_t5(tmp_path_factory, tiny_corpus):
+def tiny_t5(tmp_path_factory):
     """Like Flan-T5, it has more output rows than tokens, and its special tokens are ordinary pieces."""
-    texts = [
-        each.turn.response for dialogue in read_corpus(tiny_corpus, "train")[0] for each in dialogue.exchanges
-    ]
-    pieces, folder = SentencePieceUnigramTokenizer(), tmp_path_factory.mktemp("t5")
-    texts += [*ANSWERS, *ANSWERS.values(), "User: Assistant:"] * 30
-    pieces.train_from_iterator(texts, 300, False, ["<pad>", "</s>", "<unk>"], unk_token="<unk>")
+    # Fixed pieces, so that what it learns does not hang on the wording of the scripted dialogues.
+    words = dict.fromkeys(re.findall(r"\w+", " ".join([*ANSWERS, *ANSWERS.values(), "User Assistant"])))
+    letters = string.ascii_letters + string.digits + string.punctuation
+    known = ["<pad>", "</s>", "<unk>", "▁", *(f"▁{word}" for word in words), *letters]
+    pieces, folder = Tokenizer(Unigram([(each, -1.0) for each in known], 2)), tmp_path_factory.mktemp("t5")
+    pieces.pre_tokenizer, pieces.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
     special = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
-    PreTrainedTokenizerFast(tokenizer_object=pieces._tokenizer, **special).save_pretrained(folder)
-    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "vocab_size": 320}
+    PreTrainedTokenizerFast(tokenizer_object=pieces, **special).save_pretrained(folder)
+    sizes = {"d_model": 32, "d_kv": 8, "d_ff": 32, "num_layers": 1, "num_heads": 2, "vocab_size": 256}
     torch.manual_seed(0)
     T5ForConditionalGeneration(
         T5Config(decoder_start_token_id=0, tie_word_embeddings=False, **sizes)
@@ -182,14 +185,15 @@ def test_ppo_scores_what_it_sampled_learns_and_serves_what_it_learned(results):
             assert torch.allclose(policy.score(group, start=True).log_probabilities, sampled, atol=1e-4) == (
                 not step
             )
-            assert max(max(sample.trace[0]) for sample in group.samples) < 300
+            assert max(max(sample.trace[0]) for sample in group.samples) < 120
         ppo.learn(
-            [Rewarded(g, centred([float("W" in turn.response) for turn in g.turns])) for g in groups], step
+            [Rewarded(g, centred([float("Where" in turn.response) for turn in g.turns])) for g in groups],
+            step,
         )
-    policy.register("capital-w", {})
+    policy.register("where", {})
     before, after = (
-        sum("W" in turn.response for turn in finished_turns(load_system(name), [SONG, LONG] * 30, warm))
-        for name in ("paper-sgd-ugro-sl", "capital-w")
+        sum("Where" in turn.response for turn in finished_turns(load_system(name), [SONG, LONG] * 30, warm))
+        for name in ("paper-sgd-ugro-sl", "where")
     )
     assert after > before + 10
 
