@@ -31,7 +31,7 @@ test: .venv/.installed-dev
 ifeq ($(CUDA),no)
 	@echo "No NVIDIA driver here, so PyTorch comes without CUDA. For CUDA, delete .venv and add CUDA=yes."
 	@$(BIN)/pip show --quiet torch 2>/dev/null \
-	|| $(INSTALL) --no-deps $(TORCH)+cpu 2>/dev/null \
+	|| $(INSTALL) --quiet --no-deps $(TORCH)+cpu 2>/dev/null \
 	|| { $(INSTALL) 'uv>=0.8' && $(BIN)/uv pip install --python $(BIN)/python --no-deps --torch-backend cpu $(TORCH); } \
 	|| echo "PyTorch's CPU build is out of reach, so its usual, larger build is installed."
 endif

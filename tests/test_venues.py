@@ -85,3 +85,17 @@ def test_a_bad_archive_is_refused_and_the_tables_stay(fresh_home):
     with pytest.raises(LusterError, match="cannot be read"):
         install_tables(archive)
     assert load_tables() == tables
+    archive.unlink()
+    (fresh_home / "taxi_db.json").write_text('["taxi_colors": []]')
+    with pytest.raises(LusterError, match=r"its taxi_db\.json is not JSON"):
+        install_tables(fresh_home)
+
+
+def test_a_download_that_was_cut_short_is_named_and_not_kept(fresh_home, tmp_path, monkeypatch):
+    (tmp_path / "convlab-3.0.1.tar.gz").write_bytes(b"the first bytes")
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    tables_path().unlink()
+    with pytest.raises(LusterError, match="arrived incomplete"):
+        load_tables()
+    assert not tables_path().exists()

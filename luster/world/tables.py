@@ -14,6 +14,7 @@ from filelock import FileLock
 
 from luster.atomic import replacing
 from luster.home import home
+from luster.progress import progress
 from luster.types import LusterError
 from luster.world.ontology import DOMAINS
 
@@ -73,12 +74,13 @@ def _read_members(archive: Path) -> dict[str, bytes]:
 
 
 def _download(folder: Path) -> Path:
-    print("Downloading the venue database (21 MB, once)...", file=sys.stderr, flush=True)
     (folder / "release.txt").write_text(_RELEASE, "utf-8")
     pip = [sys.executable, "-m", "pip", "download", "--no-deps", "--require-hashes", "-r", "release.txt"]
-    ended = subprocess.run(pip, cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    with progress("Downloading the venue database (21 MB, once)"):
+        ended = subprocess.run(pip, cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     if ended.returncode:
-        cause = ended.stderr.strip().rpartition("\n")[2]
+        said = ended.stderr.strip()
+        cause = "it arrived incomplete or altered" if "HASHES" in said else said.rpartition("\n")[2]
         raise LusterError(
             f"The venue database could not be downloaded ({cause}). Connect to the internet and try again, "
             "or take it from a corpus archive with `luster venues ARCHIVE`."
