@@ -92,6 +92,10 @@ class Errand:
                 given = unsaid | given
             # A lone number or place is only clear as the answer to a lone question.
             text = self.voice.answer(given, prompted=[*given] == asked)
+            if wish == "search" and DOMAINS[self.domain].refusable and self.chance(0.15):
+                # Too early: no venue has been named, so the agent offers one first.
+                early = self.some(self.booking_wishes(), least=1)
+                text, given = joined(text, self._booking_request(early)), given | early
             reply = self.play(wish, text, given)
         raise Derailed
 
@@ -156,6 +160,15 @@ class Errand:
         wishes = next((details for details in draws if is_taken(seed, self.domain, details)), draws[0])
         return {slot: self.slots.get(slot) or self.borrow(slot) or value for slot, value in wishes.items()}
 
+    def _booking_request(self, given: Slots) -> str:
+        details = [self.voice.details(given)]
+        if "book day" in DOMAINS[self.domain].slots.keys() - self.slots.keys() - given.keys() and self.chance(
+            0.2
+        ):
+            details.insert(self.rng.randint(0, 1), self.phrase("user.vague_day"))
+        rule = "user.book" if given else "user.book_it"
+        return self.phrase(rule, unit=self.phrase(f"unit.{self.domain}"), details=" ".join(details))
+
     def book_or_decline(self, probability: float) -> None:
         offered = self.scene.last.did("offerbook")
         if not self.chance(probability):
@@ -169,10 +182,7 @@ class Errand:
         elif offered and given and self.chance(self.scene.terse):
             text = joined("Yes,", self.voice.details(given, "bare") + ".")
         else:
-            rule = "user.book" if given else "user.book_it"
-            text = self.phrase(
-                rule, unit=self.phrase(f"unit.{self.domain}"), details=self.voice.details(given)
-            )
+            text = self._booking_request(given)
         if self.chance(0.12):
             text = joined(text, self.phrase("user.reference"))
         elif "book day" in wishes and "book day" not in self.slots | given and self.chance(0.15):
