@@ -9,7 +9,8 @@ from statistics import fmean
 import click
 
 from luster.cli import Command, json_option, print_json, print_table
-from luster.corpus.unified import read_unified
+from luster.cli.corpus import CORPUS
+from luster.corpus.reading import read_corpus
 from luster.evaluation.simulation import answer_by_rules
 from luster.simulator.episodes import play
 from luster.simulator.user import version
@@ -57,16 +58,14 @@ def diversity(venues: Venues, texts: Sequence[str]) -> dict[str, float]:
 
 
 @click.command(cls=Command)
-@click.option(
-    "--data", required=True, type=click.Path(exists=True, path_type=Path), help="The EmoWOZ archive."
-)
+@click.option("--data", required=True, type=CORPUS, help="MultiWOZ or EmoWOZ.")
 @click.option("--dialogues", default=600, show_default=True, type=click.IntRange(min=1))
 @json_option
 def main(data: Path, dialogues: int, as_json: bool) -> None:
     """Compare equal samples of simulated utterances and the validation split's, values masked."""
     venues = load_venues()
     goals = draw_goals(venues, "development", dialogues)
-    samples = {"real users": [e.user for d in read_unified(data, "validation") for e in d.exchanges]}
+    samples = {"real users": [e.user for d in read_corpus(data, "validation")[0] for e in d.exchanges]}
     for name, held_out in (("simulator", False), ("simulator with held-out wording", True)):
         samples[name] = [
             user.utterance for e in play(answer_by_rules, goals, held_out=held_out) for user in e.users
