@@ -117,7 +117,12 @@ def test_a_known_slot_is_not_asked_for(venues):
 @pytest.mark.parametrize(
     ("text", "domains"),
     [
-        ("Tell me about Avalon", {"general", "restaurant", "attraction"}),
+        ("Avalon, please", {"general", "restaurant", "attraction"}),
+        (
+            "Also tell me about Hakka",
+            {"general", "hotel", "attraction", "train", "taxi", "police", "hospital"},
+        ),
+        ("Tell me about Hakka, and I also need a room", set()),
         ("is kohinoor any good?", {"general", "hotel", "attraction"}),
         ("Thanks, Kohinoor it is", {"hotel", "attraction"}),
         ("Somewhere cheap near Avalon", set()),

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 
 from luster.types import DONTCARE, Message, Slots
 from luster.world.ontology import DOMAINS, PLACE_SLOTS, TIME_SLOTS
@@ -100,7 +100,13 @@ def _with_said_names(venues: Venues, messages: Sequence[Message], domain: str, s
             others = [name for name in spoken if name not in names.values()]
             likeness = {name: _likeness(value, name) for name in others if value not in spoken}
             best = max(likeness, key=likeness.__getitem__, default=None)
-            if best and likeness[best] >= _ALIKE and _replaceable(venues, domain, slot, value, said):
+            if (
+                best
+                and likeness[best] >= _ALIKE
+                and (
+                    _replaceable(venues, domain, slot, value, said) or _mixed_up(messages, slot, value, best)
+                )
+            ):
                 slots[slot] = best
             elif slot == "name" and not venues.query(domain, {slot: value}):
                 # "Marriott Lodge" is nobody's name, but the part of it that was said may be.
@@ -122,6 +128,14 @@ def _replaceable(venues: Venues, domain: str, slot: str, value: str, said: str) 
     """A real name that was not found in the text is more likely the user's typo, well read, than a slip."""
     real = value in venues.values(domain, slot) or bool(venues.mentions(value))
     return not real or (DOMAINS[domain].timetabled and value.split()[-1] not in said)
+
+
+def _mixed_up(messages: Sequence[Message], slot: str, value: str, best: str) -> bool:
+    """Whether the user typed `best` as a journey's end, and nothing like what sets `value` apart from it."""
+    typed = " ".join(text for role, text in messages if role == "user").lower()
+    own, words = (word for word in value.split() if word not in best and len(word) > 2), typed.split()
+    mistyped = any(get_close_matches(word, words, cutoff=0.7) for word in own if word not in ("the", "and"))
+    return slot in PLACE_SLOTS and best in typed and not mistyped
 
 
 def _likeness(value: str, name: str) -> float:

@@ -4,6 +4,7 @@ import re
 
 from luster.types import DONTCARE, GENERAL, Conversation, Entity, Offer, Slots
 from luster.world.bookings import booking_details
+from luster.world.names import Mention
 from luster.world.ontology import DOMAINS, TIME_SLOTS
 from luster.world.spelling import clock_time, minutes
 from luster.world.venues import Venues, arrival, fits
@@ -33,17 +34,28 @@ _TOWN = "cambridge"
 _ASIDE = re.compile(
     r"\b(?:near\w*|close\w*|same|also|too|next to|around|opposite|walk\w*|from|after|before|then)\b", re.I
 )
+_ASKING_ABOUT = re.compile(r"\b(?:me|details|information|info|know|heard|more) about (?:the )?$", re.I)
+_MORE_WISHES = re.compile(r"\b(?:need|want|book|reserve|look\w*|get|find|ticket)s?\b", re.I)
 
 
 def ruled_out(venues: Venues, text: str) -> frozenset[str]:
     """The domains that a message cannot be about. A model cannot know what kind of place "Avalon" is."""
-    named = {entity["domain"] for mention in venues.mentions(text) for entity in mention.entities}
+    mentions = venues.mentions(text)
+    named = {entity["domain"] for mention in mentions for entity in mention.entities}
     searched = {name for name, domain in DOMAINS.items() if "name" in domain.slots}
+    if len(named) == 1 and named <= searched and _only_asks_about(text, mentions[0]):
+        return frozenset(
+            name for name in (*DOMAINS, GENERAL) if name not in named | set(re.findall(r"\w+", text.lower()))
+        )
     travels = not named and _names_a_journey(venues, text.lower())
     if not travels and (len(named) != 1 or not named <= searched or _ASIDE.search(text)):
         return frozenset()
     small_talk = () if _PARTING.search(text) else (GENERAL,)
     return frozenset(name for name in (*(searched - named), *small_talk) if name not in text.lower())
+
+
+def _only_asks_about(text: str, venue: Mention) -> bool:
+    return bool(_ASKING_ABOUT.search(text[: venue.start])) and not _MORE_WISHES.search(text[venue.end :])
 
 
 def _names_a_journey(venues: Venues, lowered: str) -> bool:
