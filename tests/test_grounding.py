@@ -147,6 +147,8 @@ UNSUPPORTED = [
     ("train", "It leaves at 20:07 and arrives at 19:50.", "time"),
     ("train", "TR0000 would suit you.", "train id"),
     ("train", "It takes 50 minutes.", "duration"),
+    ("booked", "The table will be reserved for 15 minutes. The reference is {ref}.", "duration"),
+    ("taxi", "A {car} will come within 10 minutes. Call {phone}.", "duration"),
     ("train", "{train} leaves from Ely.", "station"),
     ("train", "{train} runs on Sunday.", "day"),
     ("tickets", "Booked! The total is 4.40 pounds. Your reference is {ref}.", "money"),

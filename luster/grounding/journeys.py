@@ -93,5 +93,6 @@ def check_route(reading: Reading, claim: Claim) -> Iterator[Fault]:
 def check_duration(reading: Reading, claim: Claim) -> Iterator[Fault]:
     if reading.clause.has("frequency"):
         yield reading.wrong(claim, "duration", [])
-    elif not reading.clause.has("held"):
+    # "Ten minutes early" follows from a timetable, but nothing says how long a table is held.
+    elif not (reading.clause.has("held") and is_about_timetable(reading)):
         yield from check_detail(reading, claim)
