@@ -28,9 +28,9 @@ class Settings:
     response_temperature: float = setting(0.9, "For sampling the response.", POSITIVE)
     context_tokens: int = setting(1024, "A longer context is passed over.", COUNT)
     repair_penalty: float = setting(1.0, "For a draft that needed repair; with the simulator, 3.", WEIGHT)
-    kl_weight: float = setting(0.1, "Of the KL to the starting model, in the reward.", WEIGHT)
+    kl_weight: float = setting(0.1, "Of the KL to the starting model; with labels, 0.3.", WEIGHT)
     previous_kl_weight: float = setting(0.0, "Of the KL to the previous policy, in the loss.", WEIGHT)
-    tracking_weight: float = setting(1.0, "Holds emotion, domain and state; with the simulator, 0.2.", WEIGHT)
+    tracking_weight: float = setting(4.0, "Holds emotion, domain and state; with the simulator, 0.2.", WEIGHT)
     clip: float = setting(0.2, "How far from 1 a probability ratio is still rewarded.", POSITIVE)
     discount: float = setting(1.0, "From one token to the next (gamma).", UP_TO_ONE)
     gae_lambda: float = setting(0.99, "GAE's decay (lambda).", FRACTION)
@@ -136,6 +136,8 @@ def preset_settings(preset: str, reward: str, kind: str) -> Settings:
         return settings
     if kind == SEQ2SEQ:  # at the usual rate, half an hour hardly moves T5
         settings = replace(settings, learning_rate=2e-3)
+    if reward == "human":  # a model of a few labels is easy to exploit
+        settings = replace(settings, kl_weight=0.3)
     if reward in SIMULATED:
         # Lessons are small, and a firm hold would keep the state from being taught.
         settings = replace(
