@@ -2,6 +2,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import tempfile
 import zipfile
 from pathlib import Path
@@ -17,6 +18,9 @@ from luster.world.venues import load_venues
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 BACKBONE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -17,7 +17,7 @@ from luster.types import EXPLORING, GREEDY, LusterError, require_sendable
 from luster.world.goals import draw_goal
 from luster.world.venues import load_venues
 
-DEFAULT_PAIR = ("luster-base-emotion", "luster-base")
+DEFAULT_PAIR = ("luster", "luster-base-emotion")
 MESSAGES_A_MINUTE = 30  # from one person
 MOST_WAITING = 400  # replies, everyone's together
 _REMEMBERED = 60  # how many of a rater's newest comparisons the pages list

@@ -63,7 +63,7 @@ def track(steps: Steps, previous: State, ruled_out: frozenset[str] = frozenset()
     asks = [_label("emotion", EMOTIONS)] if steps.emotional else []
     domains = [name for name in (GENERAL, *DOMAINS) if name not in ruled_out]
     asks.append(
-        _label("domain", domains, guess=next((d for d in reversed(previous) if d in domains), GENERAL))
+        _label("domain", domains, guess=next((d for d in reversed(previous) if d in domains), domains[0]))
     )
     labels = dict(zip(asks, (yield tuple(asks)), strict=True))
     chosen = {ask.step: answer.text.strip() for ask, answer in labels.items()}
