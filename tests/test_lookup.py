@@ -144,3 +144,15 @@ def test_a_name_that_several_venues_share_finds_them_all(venues):
     narrowed = look_up(venues, asked, "restaurant", {"name": "pizza hut", "area": "south"})
     assert (narrowed.count, narrowed.entity["name"]) == (1, "pizza hut cherry hinton")
     assert look_up(venues, asked, "restaurant", {"name": "pizza palace"}).count == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("Also tell me about Curry Garden", "incomplete"),
+        ("Tell me about Curry Garden, and get a table there", "available"),
+        ("How about Curry Garden?", "available"),
+    ],
+)
+def test_asking_about_a_venue_cannot_book_it_with_earlier_details(venues, text, status):
+    assert look_up(venues, Conversation(seed=FREE).with_user(text), "restaurant", TABLE).status == status

@@ -4,7 +4,6 @@ import re
 
 from luster.types import DONTCARE, GENERAL, Conversation, Entity, Offer, Slots
 from luster.world.bookings import booking_details
-from luster.world.names import Mention
 from luster.world.ontology import DOMAINS, TIME_SLOTS
 from luster.world.spelling import clock_time, minutes
 from luster.world.venues import Venues, arrival, fits
@@ -35,15 +34,14 @@ _ASIDE = re.compile(
     r"\b(?:near\w*|close\w*|same|also|too|next to|around|opposite|walk\w*|from|after|before|then)\b", re.I
 )
 _ASKING_ABOUT = re.compile(r"\b(?:me|details|information|info|know|heard|more) about (?:the )?$", re.I)
-_MORE_WISHES = re.compile(r"\b(?:need|want|book|reserve|look\w*|get|find|ticket)s?\b", re.I)
+_MORE_WISHES = re.compile(r"\b(?:need|want|book|reserve|look\w*|get|find|ticket|table|room)s?\b", re.I)
 
 
 def ruled_out(venues: Venues, text: str) -> frozenset[str]:
     """The domains that a message cannot be about. A model cannot know what kind of place "Avalon" is."""
-    mentions = venues.mentions(text)
-    named = {entity["domain"] for mention in mentions for entity in mention.entities}
+    named = {entity["domain"] for mention in venues.mentions(text) for entity in mention.entities}
     searched = {name for name, domain in DOMAINS.items() if "name" in domain.slots}
-    if len(named) == 1 and named <= searched and _only_asks_about(text, mentions[0]):
+    if len(named) == 1 and named <= searched and only_enquires(venues, text):
         return frozenset(
             name for name in (*DOMAINS, GENERAL) if name not in named | set(re.findall(r"\w+", text.lower()))
         )
@@ -54,8 +52,12 @@ def ruled_out(venues: Venues, text: str) -> frozenset[str]:
     return frozenset(name for name in (*(searched - named), *small_talk) if name not in text.lower())
 
 
-def _only_asks_about(text: str, venue: Mention) -> bool:
-    return bool(_ASKING_ABOUT.search(text[: venue.start])) and not _MORE_WISHES.search(text[venue.end :])
+def only_enquires(venues: Venues, text: str) -> bool:
+    """Whether a message asks about a venue by its name, and goes on to no other wish."""
+    return any(
+        _ASKING_ABOUT.search(text[: venue.start]) and not _MORE_WISHES.search(text[venue.end :])
+        for venue in venues.mentions(text)[:1]
+    )
 
 
 def _names_a_journey(venues: Venues, lowered: str) -> bool:

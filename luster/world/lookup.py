@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from luster.types import Booking, Conversation, DatabaseResult, Entity, Slots
 from luster.world.bookings import REFERENCE, booking_details, dispatch, is_taken, provisional_booking
-from luster.world.focus import choose, discussed
+from luster.world.focus import choose, discussed, only_enquires
 from luster.world.ontology import DOMAINS
 from luster.world.venues import Venues
 
@@ -24,7 +24,12 @@ def look_up(
         count, entity = len(matches), next(iter(matches), None)
     else:
         count, entity = choose(venues, conversation, domain, slots)
-    return with_booking(venues, conversation, domain, slots, DatabaseResult(count, entity))
+    found = with_booking(venues, conversation, domain, slots, DatabaseResult(count, entity))
+    bookable = found.status in ("available", "unavailable") and not DOMAINS[domain].dispatched
+    if bookable and not paper_mode and only_enquires(venues, conversation.messages[-1].content):
+        # The day and the party in the state were given for another venue.
+        return with_booking(venues, conversation, domain, {}, DatabaseResult(count, entity))
+    return found
 
 
 def with_booking(
