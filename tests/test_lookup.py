@@ -151,6 +151,7 @@ def test_a_name_that_several_venues_share_finds_them_all(venues):
     [
         ("Also tell me about Curry Garden", "incomplete"),
         ("Tell me about Curry Garden, and get a table there", "available"),
+        ("Book it, and tell me more about Curry Garden", "available"),
         ("How about Curry Garden?", "available"),
     ],
 )

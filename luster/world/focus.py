@@ -34,7 +34,7 @@ _ASIDE = re.compile(
     r"\b(?:near\w*|close\w*|same|also|too|next to|around|opposite|walk\w*|from|after|before|then)\b", re.I
 )
 _ASKING_ABOUT = re.compile(r"\b(?:me|details|information|info|know|heard|more) about (?:the )?$", re.I)
-_MORE_WISHES = re.compile(r"\b(?:need|want|book|reserve|look\w*|get|find|ticket|table|room)s?\b", re.I)
+_MORE_WISHES = re.compile(r"\b(?:need|want|look\w*|get|find|ticket|table|room)s?\b", re.I)
 
 
 def ruled_out(venues: Venues, text: str) -> frozenset[str]:
@@ -53,8 +53,8 @@ def ruled_out(venues: Venues, text: str) -> frozenset[str]:
 
 
 def only_enquires(venues: Venues, text: str) -> bool:
-    """Whether a message asks about a venue by its name, and goes on to no other wish."""
-    return any(
+    """Whether a message asks about a venue by its name, asks for no booking, and goes on to no other wish."""
+    return not re.search(r"\b(?:book|reserve)\b", text, re.I) and any(
         _ASKING_ABOUT.search(text[: venue.start]) and not _MORE_WISHES.search(text[venue.end :])
         for venue in venues.mentions(text)[:1]
     )
