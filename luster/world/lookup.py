@@ -26,7 +26,8 @@ def look_up(
         count, entity = choose(venues, conversation, domain, slots)
     found = with_booking(venues, conversation, domain, slots, DatabaseResult(count, entity))
     bookable = found.status in ("available", "unavailable") and not DOMAINS[domain].dispatched
-    if bookable and not paper_mode and only_enquires(venues, conversation.messages[-1].content):
+    latest = conversation.messages[-1].content if conversation.messages else ""
+    if bookable and not paper_mode and only_enquires(venues, latest):
         # The day and the party in the state were given for another venue.
         return with_booking(venues, conversation, domain, {}, DatabaseResult(count, entity))
     return found
