@@ -28,6 +28,10 @@ def grounded(venues: Venues, messages: Sequence[Message], domain: str, slots: Sl
     return _with_said_route(venues, messages, domain, slots) if DOMAINS[domain].timetabled else slots
 
 
+def _typed(messages: Sequence[Message]) -> str:
+    return " ".join(text for role, text in messages if role == "user").lower()
+
+
 def _with_insisted_value(text: str, domain: str, slots: Slots) -> Slots:
     """ "No, I said WEST" settles the area, whatever was said before."""
     text = text.lower()
@@ -45,7 +49,7 @@ def _with_insisted_value(text: str, domain: str, slots: Slots) -> Slots:
 
 def _with_said_dates(messages: Sequence[Message], days: list[str], slots: Slots) -> Slots:
     """ "Thursday to Saturday" is two nights. A small model cannot count days."""
-    written = " ".join(text for role, text in messages if role == "user").lower()
+    written = _typed(messages)
     day = f"({'|'.join(days)})"
     spans = list(re.finditer(rf"{day}{_UNTIL}{day}", written))
     if not spans or slots.get("book day") not in spans[-1].groups():
@@ -60,7 +64,7 @@ def _with_said_dates(messages: Sequence[Message], days: list[str], slots: Slots)
 
 def _with_said_time(messages: Sequence[Message], slots: Slots) -> Slots:
     """A time that nobody has said becomes the user's latest, where all of theirs can be read for certain."""
-    written = " ".join(text for role, text in messages if role == "user").lower()
+    written = _typed(messages)
     said = {clock_time(time) for _, text in messages for time in _PLAIN_TIME.findall(text.lower())}
     unsaid = [
         slot for slot in slots if slot in TIME_SLOTS and clock_time(slots[slot]) and slots[slot] not in said
@@ -81,7 +85,7 @@ def _with_said_route(venues: Venues, messages: Sequence[Message], domain: str, s
     if set(slots) >= PLACE_SLOTS:
         return slots
     station = f"({'|'.join(venues.values(domain, 'departure'))})"
-    written = " ".join(text for role, text in messages if role == "user").lower()
+    written = _typed(messages)
     routes = re.findall(rf"\b{station} to {station}\b", written)
     return slots | dict(zip(("departure", "destination"), routes[-1], strict=True)) if routes else slots
 
@@ -132,7 +136,7 @@ def _replaceable(venues: Venues, domain: str, slot: str, value: str, said: str) 
 
 def _mixed_up(messages: Sequence[Message], slot: str, value: str, best: str) -> bool:
     """Whether the user typed `best` as a journey's end, and nothing like what sets `value` apart from it."""
-    typed = " ".join(text for role, text in messages if role == "user").lower()
+    typed = _typed(messages)
     own, words = (word for word in value.split() if word not in best and len(word) > 2), typed.split()
     mistyped = any(get_close_matches(word, words, cutoff=0.7) for word in own if word not in ("the", "and"))
     return slot in PLACE_SLOTS and best in typed and not mistyped
