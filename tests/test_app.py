@@ -104,12 +104,15 @@ def test_chat_rate_reload_and_a_second_browser(app, browser):
 
     expect(page.get_by_label("System A")).to_have_value("luster")
     expect(page.get_by_label("System B")).to_have_value("luster-base-emotion")
+    page.goto(f"{app.url}/?a=luster&b=luster-base")  # which has no emotion or conduct to show
+    expect(page.get_by_label("System B")).to_have_value("luster-base")
     page.get_by_label("Two chats").check()
     expect(page.get_by_text("Each system has its own conversation")).to_be_visible()
     say("I am looking for a cheap restaurant in the centre.")
     expect(page.locator(".reply.saved")).to_have_count(2)
     expect(page.get_by_label("Message")).to_have_value("")
-    expect(page.locator(".reply .feeling")).to_have_count(4)
+    expect(page.locator(".reply.a .feeling")).to_have_count(2)
+    expect(page.locator(".reply.b .feeling")).to_have_count(0)
     expect(page.locator(".reply .state")).to_have_count(2)
 
     page.get_by_label("Satisfaction with reply B").get_by_label("2, Dissatisfied").press("Enter")
